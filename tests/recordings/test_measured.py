@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from rigwatch.cli.main import main
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
-from rigwatch.io.recordings import list_columns, read_recording
+from rigwatch.io.recordings import read_recording
 
 DIGITAL = "07/09/2012 06:58:23 PM - Digital Input - All Data/Dev1_port3_line7 - line 0"
 
@@ -43,8 +43,6 @@ def test_time_histories(shared_data, file, column, rate, count, first):
     (block,) = read_recording(shared_data / file, source)
     assert (block.rate, len(block)) == (rate, count)
     np.testing.assert_allclose(block.channels["velocity"][: len(first)], first, atol=1e-8)
-    listed = {each.name: each for each in list_columns(shared_data / file, source)}
-    assert (listed[column].rate, listed[column].samples) == (rate, count)
 
 
 def test_a_log_with_uneven_times_is_read_only_when_told_to_ignore_them(shared_data):
@@ -58,7 +56,7 @@ def test_a_log_with_uneven_times_is_read_only_when_told_to_ignore_them(shared_da
 
 def test_the_spectrum_is_refused_as_one(shared_data):
     with pytest.raises(InputError, match="is a spectrum"):
-        list_columns(shared_data / "formats/uff/sample_dataset58_psd.uff")
+        read_recording(shared_data / "formats/uff/sample_dataset58_psd.uff")
 
 
 def test_the_emps_mat_file_holds_the_samples_of_its_csv(shared_data):

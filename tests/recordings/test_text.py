@@ -7,7 +7,7 @@ import pytest
 
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
-from rigwatch.io.recordings import list_columns, read_blocks, read_recording, text
+from rigwatch.io.recordings import read_blocks, read_recording, text
 
 TIME = np.arange(200) / 100
 X, FORCE = np.round(np.sin(7 * TIME), 6), np.round(2500 * np.cos(5 * TIME), 2)
@@ -212,13 +212,3 @@ def test_a_large_file_is_streamed_in_contiguous_blocks(tmp_path, monkeypatch):
     np.testing.assert_allclose(np.concatenate([b.time for b in blocks]), np.delete(TIME, 120))
     assert shares == sorted(shares)
     assert shares[-1] == 1
-
-
-def test_columns_are_listed_whatever_they_are_called(tmp_path):
-    path = tmp_path / "run.csv"
-    path.write_text("Time,LVDT (mm),Force [kN]\n" + BODY)
-    assert [(c.name, c.unit, c.role, c.samples, c.rate) for c in list_columns(path)] == [
-        ("Time", "", "time", 200, 100),
-        ("LVDT (mm)", "mm", None, 200, 100),
-        ("Force [kN]", "kN", "force", 200, 100),
-    ]

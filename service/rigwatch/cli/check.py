@@ -11,7 +11,7 @@ from rigwatch.core.errors import InputError, RigwatchError
 
 if TYPE_CHECKING:
     from rigwatch.config import Config
-    from rigwatch.daemon.trial import Finding
+    from rigwatch.daemon.trial import Hearing
 
 
 @click.command("check")
@@ -67,17 +67,17 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
     if duration:
         click.echo(f"Listening for {duration:g} s.", err=True)
     try:
-        findings = await listen(config, duration)
+        hearings = await listen(config, duration)
     except BrokerError as error:
         _show_part("mqtt", config.mqtt.url, str(error), as_json)
         return [*failed, "mqtt"]
     _show_part("mqtt", config.mqtt.url, None, as_json)
-    for each in findings if duration else ():
+    for each in hearings if duration else ():
         if as_json:
             print_json({"check": "rig", "ok": not each.problems, **asdict(each)})
         else:
             click.echo(_described(each))
-    return failed + [each.rig for each in findings if each.messages and not each.samples]
+    return failed + [each.rig for each in hearings if each.messages and not each.samples]
 
 
 def _show_part(part: str, where: str, why: str | None, as_json: bool) -> None:
@@ -87,13 +87,13 @@ def _show_part(part: str, where: str, why: str | None, as_json: bool) -> None:
         click.echo(f"FAIL  {part}: {why}" if why else f"ok    {part}: {where}")
 
 
-def _described(finding: "Finding") -> str:
-    heard = f"nothing decoded from {finding.messages:,} messages"
-    if finding.samples:
+def _described(hearing: "Hearing") -> str:
+    heard = f"nothing decoded from {hearing.messages:,} messages"
+    if hearing.samples:
         heard = (
-            f"{', '.join(finding.channels)} at {finding.rate:g} Hz "
-            f"({finding.samples:,} samples in {finding.messages:,} messages)"
+            f"{', '.join(hearing.channels)} at {hearing.rate:g} Hz "
+            f"({hearing.samples:,} samples in {hearing.messages:,} messages)"
         )
-    verdict = "FAIL" if finding.messages and not finding.samples else "warn"
-    first = f"{verdict if finding.problems else 'ok':6}rig {finding.rig}: {heard}"
-    return "\n        ".join([first, *finding.problems])
+    verdict = "FAIL" if hearing.messages and not hearing.samples else "warn"
+    first = f"{verdict if hearing.problems else 'ok':6}rig {hearing.rig}: {heard}"
+    return "\n        ".join([first, *hearing.problems])

@@ -65,7 +65,7 @@ def settings_from(flags: Mapping[str, Any]) -> tuple[str | None, list["RigConfig
             raise InputError(
                 f"--rig must name one of the rigs in {flags['config']}: {', '.join(rigs)}"
             )
-        table = rigs[name].model_dump(exclude_unset=True, by_alias=True)
+        table = rigs[name].model_dump(exclude_unset=True)
     table |= {
         key: flags[key]
         for key in _FLAGS.keys() - {"config", "rig", "mass"}

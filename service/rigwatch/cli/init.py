@@ -70,7 +70,7 @@ def command(file: Path, out: Path | None, as_json: bool, **flags: Any) -> None:
 def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
     from rigwatch.core.discovery.identify import identify
     from rigwatch.core.discovery.suggestion import timing_for
-    from rigwatch.core.discovery.survey import CannotTell
+    from rigwatch.core.errors import CannotTell
     from rigwatch.offline import start_of
 
     recording = start_of(file, settings, MOST_SAMPLES)
@@ -84,7 +84,7 @@ def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
     yield from (f"# Warning: {each}." for each in (found.reason, *found.warnings) if each)
     yield f"# Send its samples to the topic rigwatch/{name}/samples."
     yield f"[rigs.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _toml(name)}]"
-    given = settings.model_dump(exclude_unset=True, by_alias=True, exclude_none=True)
+    given = settings.model_dump(exclude_unset=True, exclude_none=True)
     fitting = min(max(timing.window, given.get("hop", 0.0)), given.get("baseline", math.inf))
     window = given.get("window", fitting)
     suggested = {

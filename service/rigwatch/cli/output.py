@@ -46,12 +46,12 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
 
 def describe(event: "Event") -> str:
     """An event for people, without its time or rig."""
+    from rigwatch.core.equation import written
     from rigwatch.core.events import AlertEvent, BaselineEvent
 
     if isinstance(event, AlertEvent):
         return f"{event.state} {event.kind} ({event.severity}): {event.message}"
-    chain = len(event.equations) > 1
-    equations = [f"{at}: {each}" if chain else str(each) for at, each in event.equations.items()]
+    equations = written(event.equations)
     if isinstance(event, BaselineEvent):
         return "\n  ".join([event.message, *equations, *event.warnings])
     return f"{event.status}: {event.reason or '; '.join(equations)}"

@@ -61,7 +61,7 @@ def apply_recording_flags(source: Source, flags: Mapping[str, Any]) -> Source:
 
     from rigwatch.core.samples import QUANTITIES, is_channel
 
-    settings = source.model_dump(exclude_unset=True, by_alias=True)
+    settings = source.model_dump(exclude_unset=True)
     settings |= {key: flags[key] for key in _FOR_THE_FILE if flags.get(key) is not None}
     for flag, (key, value_name, _) in _FOR_A_CHANNEL.items():
         given: dict[str, str] = {}

@@ -83,7 +83,8 @@ def timeline(events: Iterable["Event"]) -> list[str]:
 
 
 def _when(time: float) -> str:
-    """Seconds, or a date where the time is plainly since 1970."""
-    if 1e9 < time < 1e10:
+    from rigwatch.core.samples import is_date
+
+    if is_date(time):
         return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}Z"
     return f"{time:8.6g} s"

@@ -49,7 +49,8 @@ def _lines(rig: dict[str, Any]) -> Iterator[str]:
 
 
 def _moment(time: float) -> str:
-    """A date, unless the rig's clock plainly does not count from 1970."""
-    if 1e9 < time < 1e10:
+    from rigwatch.core.samples import is_date
+
+    if is_date(time):
         return f"{datetime.fromtimestamp(time, UTC).astimezone():%Y-%m-%d %H:%M:%S %Z}"
     return f"{time:.1f} s"

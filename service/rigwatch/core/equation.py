@@ -1,6 +1,7 @@
 """An identified equation: force = sum of value × term."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,10 @@ def link_location(level: int) -> str:
 def law_location(level: int, levels: int) -> str:
     """The key of that link's hysteresis law."""
     return HYSTERESIS if levels == 1 else f"{HYSTERESIS}_{level + 1}"
+
+
+def is_law(location: str) -> bool:
+    return location.startswith(HYSTERESIS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +73,7 @@ class Equation:
             elif each.parameter:
                 factor = factor.replace("(x)", f"(x, {each.parameter_value:.4g})")
             total += f"{sign}{abs(each.value):.5g}{factor}"
-        subject = "dz/dt" if self.location.startswith(HYSTERESIS) else "force"
+        subject = "dz/dt" if is_law(self.location) else "force"
         return f"{subject} = {total or 0}"
 
     @property
@@ -90,3 +95,8 @@ class Equation:
             "terms": {name: each.to_json() for name, each in self.terms.items()},
             "ranges": {name: list(span) for name, span in self.ranges.items()},
         }
+
+
+def written(equations: Mapping[str, Equation]) -> list[str]:
+    """Each equation as text, after its location if there are several."""
+    return [f"{at}: " * (len(equations) > 1) + str(each) for at, each in equations.items()]

@@ -7,3 +7,11 @@ class RigwatchError(Exception):
 
 class InputError(RigwatchError, ValueError):
     """A file, payload, flag or setting that its author can mend (exit status 2)."""
+
+
+class CannotTell(Exception):
+    """The data cannot pin an equation down. The message says why, and what to do."""
+
+
+class BadSamples(CannotTell):
+    """The fault is in the samples, not in how the rig was driven."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from rigwatch.core.discovery.doubts import doubt_about
-from rigwatch.core.discovery.survey import CannotTell, Unusable
 from rigwatch.core.drift.findings import findings_of
 from rigwatch.core.drift.learner import Course, focus
 from rigwatch.core.drift.lessons import learn
@@ -14,7 +13,7 @@ from rigwatch.core.drift.summary import announce
 from rigwatch.core.drift.thresholds import FEWEST_ROWS_SHARE
 from rigwatch.core.drift.watch import Beliefs, Watch
 from rigwatch.core.equation import Equation
-from rigwatch.core.errors import InputError
+from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.events import STRUCTURAL, BaselineEvent, Event, Status, WindowEvent
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.state import State
@@ -81,7 +80,7 @@ class Judge:
         try:
             return self._take_lesson(number, time)
         except (CannotTell, InputError) as reason:
-            unusable = isinstance(reason, Unusable | InputError)
+            unusable = isinstance(reason, BadSamples | InputError)
             status: Status = "bad_data" if unusable else "low_excitation"
             event = WindowEvent(self.rig, time, status, {}, str(reason))
         if not self.rolling:
@@ -117,7 +116,7 @@ class Judge:
     def _usable(self, rolling: Rolling, number: int) -> tuple[Window, Rediscovered]:
         window, lens = rolling.window(number), rolling.lens
         if not _has_rows(rolling, window):
-            raise Unusable(GAPS)
+            raise BadSamples(GAPS)
         found = self._rediscover(rolling, number, window)
         links = lens.model.links, lens.optics.tunings, window.grams, found.fits, window.resting
         if reason := next(filter(None, map(doubt_about, *links)), None):

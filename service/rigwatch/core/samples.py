@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 # In order of differentiation.
 MOTIONS = ("displacement", "velocity", "acceleration")
@@ -25,6 +27,17 @@ def is_channel(name: str) -> bool:
 def quantity_of(channel: str) -> str:
     """What a channel measures: `displacement` for `displacement_2`."""
     return channel.rstrip("_0123456789")
+
+
+def is_date(time: float) -> bool:
+    """Whether a sample time plainly counts from 1970, and not from the start of a test."""
+    return 1e9 < time < 1e10
+
+
+def spans_of(flags: Flags) -> list[list[int]]:
+    """The first and stop index of each stretch in which `flags` are set."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return list(edges.reshape(-1, 2).tolist())
 
 
 @dataclass(frozen=True, slots=True)

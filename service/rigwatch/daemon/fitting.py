@@ -17,7 +17,7 @@ from rigwatch.daemon.logs import log
 from rigwatch.daemon.pipeline import Pipeline
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.routing import Router
-from rigwatch.daemon.turn import Turn, Turns, Watch
+from rigwatch.daemon.turn import LiveRig, Turn, Turns
 from rigwatch.daemon.warm_up import warm_up
 from rigwatch.io.state.database import Unusable
 from rigwatch.io.state.marker import Mark
@@ -56,7 +56,7 @@ class Fitter:
     ) -> None:
         self._plan, self._store, self._router, self._turns = plan, store, router, turns
         self._metrics, self._on_stored = turns.metrics, on_stored
-        self.watches: dict[str, Watch] = {}
+        self.live: dict[str, LiveRig] = {}
         self.disk = Trouble("state")
         self._line = Line()
         self._thread = asyncio.Lock()
@@ -70,7 +70,7 @@ class Fitter:
         for rig in list(self._router.rigs):
             await self._load(rig)
         for rig in await commit(self._store, self.disk, self._store.waiting):
-            if rig in self.watches:
+            if rig in self.live:
                 self.wake(rig)
 
     def wake(self, rig: str) -> None:
@@ -97,9 +97,9 @@ class Fitter:
                 await asyncio.sleep(GATHER_S)
         while self._line and time.monotonic() < self._finish_by:
             await self._round()
-        for watch in self.watches.values():
-            if watch.unsaved:
-                await self._record([await self._in_thread(partial(self._turns.save, watch))])
+        for live in self.live.values():
+            if live.unsaved:
+                await self._record([await self._in_thread(partial(self._turns.save, live))])
 
     def finish(self, seconds: float) -> None:
         """Spend at most `seconds` more on the backlog. The rest is safe in the journal."""
@@ -113,11 +113,11 @@ class Fitter:
             number = self._store.append(rig, entry) or 0
         self.wake(rig)
         async with self._stored:
-            await self._stored.wait_for(lambda: self.watches[rig].done >= number)
+            await self._stored.wait_for(lambda: self.live[rig].done >= number)
 
     async def recent(self, rig: str) -> Block | None:
         """The rig's latest samples."""
-        return await self._in_thread(self.watches[rig].pipeline.monitor.recent)
+        return await self._in_thread(self.live[rig].pipeline.monitor.recent)
 
     async def _in_thread(self, work: Callable[[], Result]) -> Result:
         async def alone() -> Result:
@@ -143,17 +143,17 @@ class Fitter:
                 ) from None
 
         pipeline, events = await self._in_thread(resume)
-        watch = Watch(pipeline, RigSummary(rig))
+        live = LiveRig(pipeline, RigSummary(rig))
         if checkpoint:
-            await self._record([await self._in_thread(lambda: self._turns.save(watch, events))])
-        self.watches[rig], self._awake_since[rig] = watch, time.time()
+            await self._record([await self._in_thread(lambda: self._turns.save(live, events))])
+        self.live[rig], self._awake_since[rig] = live, time.time()
 
     async def _round(self) -> bool:
         """Give the next rigs a turn each. True if that leaves a backlog."""
         if not (rigs := self._line.next_round(RIGS_IN_ROUND)):
             return False
         for rig in rigs:
-            if rig not in self.watches:
+            if rig not in self.live:
                 await self._load(rig)
         work = await commit(self._store, self.disk, lambda: self._read(rigs))
         turns = await self._in_thread(lambda: self._take_turns(work))
@@ -183,7 +183,7 @@ class Fitter:
         self._turn_began = time.monotonic()
         try:
             with self._store.marker.at(Mark(rig, min(entries))):
-                return self._turns.take(self.watches[rig], entries)
+                return self._turns.take(self.live[rig], entries)
         finally:
             self._turn_began = None
 
@@ -200,8 +200,8 @@ class Fitter:
             self._metrics.evicted.labels(sink).inc(count)
             log.warning("dropping events, because the outbox is full", part=sink)
         for turn in turns:
-            turn.watch.done = max(turn.watch.done, turn.last)
-            turn.watch.publish(turn.events)
+            turn.live.done = max(turn.live.done, turn.last)
+            turn.live.publish(turn.events)
             self._report(turn)
         self._on_stored([event for turn in turns for event in turn.events])
         async with self._stored:
@@ -228,11 +228,11 @@ class Fitter:
     async def _notice_silence(self) -> None:
         """Silence goes through the journal like a message, so that a restart sees it too."""
         now, silent = time.time(), {}
-        for rig, watch in self.watches.items():
-            seconds = now - max(watch.pipeline.heard or 0, self._awake_since[rig])
-            is_known = any(alert.kind == "no_data" for alert in watch.summary.firing)
+        for rig, live in self.live.items():
+            seconds = now - max(live.pipeline.heard or 0, self._awake_since[rig])
+            is_known = any(alert.kind == "no_data" for alert in live.summary.firing)
             is_unread = rig in self._line or rig in self._plan.suspended
-            if seconds >= watch.pipeline.settings.silence and not (is_known or is_unread):
+            if seconds >= live.pipeline.settings.silence and not (is_known or is_unread):
                 silent[rig] = Entry("silence", now, repr(seconds))
         if silent:
             await commit(

@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Self
 
 from rigwatch.config import RigConfig
-from rigwatch.core.events import BaselineEvent, Event
+from rigwatch.core.events import Event
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder
 from rigwatch.io.state.store import Checkpoint, Entry
 
-RECALIBRATED = "The baseline was retired, because a rate, scale, offset or delay was changed"
+RECALIBRATED = "A rate, scale, offset or delay has changed."
 
 
 class Pipeline:
@@ -41,10 +40,7 @@ class Pipeline:
             checkpoint, pipeline.settings = pipeline.checkpoint(), settings
             events += pipeline._restore(checkpoint)
             if _calibration(former) != _calibration(settings):
-                events += [
-                    replace(each, message=RECALIBRATED) if isinstance(each, BaselineEvent) else each
-                    for each in pipeline.monitor.rebaseline()
-                ]
+                events += pipeline.monitor.rebaseline(RECALIBRATED)
         return pipeline, events
 
     def checkpoint(self) -> Checkpoint:

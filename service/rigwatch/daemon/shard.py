@@ -15,7 +15,7 @@ from rigwatch.daemon.host import Lost
 from rigwatch.daemon.intake import Intake
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.turn import Turns, Watch
+from rigwatch.daemon.turn import LiveRig, Turns
 from rigwatch.io.sinks import sinks_of
 from rigwatch.io.state.evidence import Evidence
 from rigwatch.io.state.store import Entry, Store
@@ -81,9 +81,9 @@ class Shard:
         metrics = self._metrics
         with self._store.transaction():
             waiting, depths = self._store.waiting(), self._store.depths()
-        for rig, watch in self._fitter.watches.items():
+        for rig, live in self._fitter.live.items():
             metrics.messages.labels(rig)
-            metrics.firing.labels(rig).set(len(watch.summary.firing))
+            metrics.firing.labels(rig).set(len(live.summary.firing))
             metrics.queue.labels(rig).set(waiting.get(rig, 0))
         for courier in self._couriers:
             metrics.outbox.labels(name := courier.sink.name).set(depths.get(name, 0))
@@ -91,32 +91,32 @@ class Shard:
         return metrics.collect()
 
     async def summaries(self) -> list[RigSummary]:
-        return [_summary(watch) for watch in self._fitter.watches.values()]
+        return [_summary(live) for live in self._fitter.live.values()]
 
     async def detail(self, rig: str) -> RigDetail:
-        watch = self._watch(rig)
+        live = self._live(rig)
         signals = await self._fitter.recent(rig)
         with self._store.transaction():
             alerts = self._store.resolved_alerts(rig, MAX_ALERTS)
             retired = self._store.retired_baselines(rig, MAX_RETIRED)
-        windows = [msgspec.msgpack.decode(each, type=WindowEvent) for each in watch.windows]
-        return RigDetail(_summary(watch), watch.baseline, windows, alerts, retired, signals)
+        windows = [msgspec.msgpack.decode(each, type=WindowEvent) for each in live.windows]
+        return RigDetail(_summary(live), live.baseline, windows, alerts, retired, signals)
 
     async def acknowledge(self, rig: str, alert_id: str) -> None:
-        if all(alert.id != alert_id for alert in self._watch(rig).summary.firing):
+        if all(alert.id != alert_id for alert in self._live(rig).summary.firing):
             raise InputError(f"Rig {rig!r} has no firing alert {alert_id!r}")
         await self._fitter.command(rig, Entry("acknowledge", time.time(), alert_id))
 
     async def rebaseline(self, rig: str) -> None:
-        self._watch(rig)
+        self._live(rig)
         await self._fitter.command(rig, Entry("rebaseline", time.time()))
 
-    def _watch(self, rig: str) -> Watch:
-        if rig not in self._fitter.watches:
+    def _live(self, rig: str) -> LiveRig:
+        if rig not in self._fitter.live:
             raise InputError(f"There is no rig {rig!r}")
-        return self._fitter.watches[rig]
+        return self._fitter.live[rig]
 
 
-def _summary(watch: Watch) -> RigSummary:
-    heard = watch.pipeline.heard
-    return replace(watch.summary, silent_for=heard and max(0.0, time.time() - heard))
+def _summary(live: LiveRig) -> RigSummary:
+    heard = live.pipeline.heard
+    return replace(live.summary, silent_for=heard and max(0.0, time.time() - heard))

@@ -23,7 +23,7 @@ _OWN_TOPICS = ("/equation", "/alerts", "/baseline")
 
 
 @dataclass(slots=True)
-class Finding:
+class Hearing:
     """What was heard from one rig. `problems` says why nothing was decoded, or what is amiss."""
 
     rig: str
@@ -52,55 +52,55 @@ class _Places:
 class _Listener:
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self._settings, self._decoder = settings, Decoder(rig, settings)
-        self._finding = Finding(rig, self._decoder.topics)
+        self._hearing = Hearing(rig, self._decoder.topics)
         self._blocks: list[Block] = []
         self._refusals: dict[str, str] = {}
         self._heard: set[str] = set()
 
     def hear(self, topic: str, payload: bytes, room: int) -> int:
         """Returns the `room` that is left for values."""
-        self._finding.messages += 1
+        self._hearing.messages += 1
         self._heard.add(topic)
         try:
             return self._keep(self._decoder.feed(topic, payload, time.time()), room)
         except Rejected as error:
-            self._finding.rejected += 1
+            self._hearing.rejected += 1
             self._refusals.setdefault(error.reason, f"rejected ({error.reason}): {error}")
             return room
 
-    def conclude(self) -> Finding:
+    def conclude(self) -> Hearing:
         self._keep(self._decoder.flush(), MAX_VALUES_KEPT)
-        finding = self._finding
-        finding.problems += self._refusals.values()
-        finding.problems += [
+        hearing = self._hearing
+        hearing.problems += self._refusals.values()
+        hearing.problems += [
             f"no message came on {each}"
-            for each in finding.topics
+            for each in hearing.topics
             if not any(matches(each, topic) for topic in self._heard)
         ]
-        if not finding.samples and self._decoder.ignored:
-            finding.problems.append("no message has the values that `where` asks for")
+        if not hearing.samples and self._decoder.ignored:
+            hearing.problems.append("no message has the values that `where` asks for")
         for reason, count in self._decoder.dropped.items():
-            finding.problems.append(f"{count:,} samples were dropped ({reason})")
+            hearing.problems.append(f"{count:,} samples were dropped ({reason})")
             if reason == "unaligned":
-                finding.problems.append("if one device sends them all, set payload.together = true")
+                hearing.problems.append("if one device sends them all, set payload.together = true")
         try:
-            finding.problems += wiring_faults(self._blocks, self._settings) if self._blocks else []
+            hearing.problems += wiring_faults(self._blocks, self._settings) if self._blocks else []
         except InputError as error:
-            finding.problems.append(str(error))
-        return finding
+            hearing.problems.append(str(error))
+        return hearing
 
     def _keep(self, blocks: Iterable[Block], room: int) -> int:
-        finding = self._finding
+        hearing = self._hearing
         for block in blocks:
-            finding.samples, finding.rate = finding.samples + len(block), block.rate
-            finding.channels = list(dict.fromkeys([*finding.channels, *block.channels]))
+            hearing.samples, hearing.rate = hearing.samples + len(block), block.rate
+            hearing.channels = list(dict.fromkeys([*hearing.channels, *block.channels]))
             if room > 0:
                 self._blocks.append(block)
                 room -= len(block) * len(block.channels)
         return room
 
 
-async def listen(config: Config, seconds: float) -> list[Finding]:
+async def listen(config: Config, seconds: float) -> list[Hearing]:
     """What each rig sends in `seconds`. Raises `BrokerError`."""
     router = Router(config, lambda rig: True, _Places)
     listeners = {rig: _Listener(rig, settings) for rig, settings in router.rigs.items()}
@@ -116,24 +116,24 @@ async def listen(config: Config, seconds: float) -> list[Finding]:
                     room = listeners[rig].hear(message.topic, bytes(message.payload), room)
             except Unroutable as error:
                 turned_away.setdefault(str(error), message.topic)
-    findings = [each.conclude() for each in listeners.values()]
+    hearings = [each.conclude() for each in listeners.values()]
     for table, settings in config.rigs.items():
         if settings.max_rigs:
-            finding = Finding(table, subscriptions(table, settings))
-            finding.problems = [
+            hearing = Hearing(table, subscriptions(table, settings))
+            hearing.problems = [
                 f"{topic!r} was turned away: {why}"
                 for why, topic in turned_away.items()
                 if rig_of(settings, topic)
             ]
             if not any(each is settings for each in router.rigs.values()):
-                finding.problems += [f"no rig spoke on {each}" for each in finding.topics]
-            findings += [finding] if finding.problems else []
-    if seconds and (silent := [each for each in findings if not each.messages]):
+                hearing.problems += [f"no rig spoke on {each}" for each in hearing.topics]
+            hearings += [hearing] if hearing.problems else []
+    if seconds and (silent := [each for each in hearings if not each.messages]):
         await _suggest_topics(config, router, silent)
-    return findings
+    return hearings
 
 
-async def _suggest_topics(config: Config, router: Router, silent: list[Finding]) -> None:
+async def _suggest_topics(config: Config, router: Router, silent: list[Hearing]) -> None:
     """A silent rig's messages are most often on a topic that is spelt another way."""
     others: set[str] = set()
     with suppress(BrokerError):  # Not every broker lets us hear everything.
@@ -144,6 +144,6 @@ async def _suggest_topics(config: Config, router: Router, silent: list[Finding])
                     others.add(message.topic)
     ours = {topic for each in router.filters for topic in others if matches(each, topic)}
     unclaimed = [each for each in others - ours if not each.endswith(_OWN_TOPICS)]
-    for finding in silent[:MAX_SUGGESTIONS]:
-        for close in difflib.get_close_matches(finding.topics[0], unclaimed, 1):
-            finding.problems.append(f"but messages do come on {close!r}")
+    for hearing in silent[:MAX_SUGGESTIONS]:
+        for close in difflib.get_close_matches(hearing.topics[0], unclaimed, 1):
+            hearing.problems.append(f"but messages do come on {close!r}")

@@ -31,7 +31,7 @@ _WORTH = {WindowEvent: 0, BaselineEvent: 1, AlertEvent: 2}
 
 
 @dataclass(slots=True)
-class Watch:
+class LiveRig:
     """A rig in memory. Only the fitting thread touches `pipeline`; `summary` is what is stored."""
 
     pipeline: Pipeline
@@ -62,7 +62,7 @@ class Watch:
 class Turn:
     """What came of a turn. `last` numbers its last entry, and `arrivals` dates its messages."""
 
-    watch: Watch
+    live: LiveRig
     progress: Progress
     events: list[Event]
     last: int = 0
@@ -78,10 +78,10 @@ class Turns:
     evidence_bytes: float
     metrics: Metrics
 
-    def take(self, watch: Watch, entries: Mapping[int, Entry]) -> Turn:
+    def take(self, live: LiveRig, entries: Mapping[int, Entry]) -> Turn:
         """Apply the first of `entries`, and then as many as fit in a turn."""
-        rig, dropped = watch.summary.name, watch.pipeline.dropped()
-        turn, began = Turn(watch, Progress(rig), []), time.perf_counter()
+        rig, dropped = live.summary.name, live.pipeline.dropped()
+        turn, began = Turn(live, Progress(rig), []), time.perf_counter()
         end = 0.0
         for number, entry in entries.items():
             self._apply(turn, entry)
@@ -92,21 +92,21 @@ class Turns:
             end = end or time.perf_counter() + TURN_S
             if time.perf_counter() > end:
                 break
-        for reason, count in (watch.pipeline.dropped() - dropped).items():
+        for reason, count in (live.pipeline.dropped() - dropped).items():
             self.metrics.dropped.labels(rig, reason).inc(count)
-        watch.unsaved = True
-        watch.bytes_to_checkpoint -= turn.progress.size
-        watch.seconds_to_checkpoint -= time.perf_counter() - began
-        due = min(watch.bytes_to_checkpoint, watch.seconds_to_checkpoint) <= 0
+        live.unsaved = True
+        live.bytes_to_checkpoint -= turn.progress.size
+        live.seconds_to_checkpoint -= time.perf_counter() - began
+        due = min(live.bytes_to_checkpoint, live.seconds_to_checkpoint) <= 0
         # An alert is never left to be worked out again, perhaps by another release.
         return self._wrap_up(turn, due or any(_WORTH[type(each)] for each in turn.events))
 
-    def save(self, watch: Watch, events: Sequence[Event] = ()) -> Turn:
+    def save(self, live: LiveRig, events: Sequence[Event] = ()) -> Turn:
         """A turn that applies nothing, and stores `events` with a checkpoint."""
-        return self._wrap_up(Turn(watch, Progress(watch.summary.name), list(events)), True)
+        return self._wrap_up(Turn(live, Progress(live.summary.name), list(events)), True)
 
     def _apply(self, turn: Turn, entry: Entry) -> None:
-        pipeline, began = turn.watch.pipeline, time.perf_counter()
+        pipeline, began = turn.live.pipeline, time.perf_counter()
         with self._contained(pipeline.rig, "message"):
             try:
                 for event in pipeline.apply(entry):
@@ -132,7 +132,7 @@ class Turns:
                 log.warning("no evidence was kept", rig=alert.rig, why=str(error))
 
     def _wrap_up(self, turn: Turn, with_checkpoint: bool) -> Turn:
-        watch, progress = turn.watch, turn.progress
+        live, progress = turn.live, turn.progress
         for event in turn.events:
             for sink in self.sinks:
                 with self._contained(progress.rig, sink.name):
@@ -143,11 +143,11 @@ class Turns:
                     progress.history.append(event)
         if with_checkpoint:
             with self._contained(progress.rig, "checkpoint"):
-                saved = progress.checkpoint = watch.pipeline.checkpoint()
+                saved = progress.checkpoint = live.pipeline.checkpoint()
                 # Spread out, or rigs that began together would all be saved in the same second.
                 share = random.uniform(0.5, 1.5)
-                watch.bytes_to_checkpoint = share * JOURNAL_TO_CHECKPOINT * sum(map(len, saved))
-                watch.seconds_to_checkpoint, watch.unsaved = share * REDO_S, False
+                live.bytes_to_checkpoint = share * JOURNAL_TO_CHECKPOINT * sum(map(len, saved))
+                live.seconds_to_checkpoint, live.unsaved = share * REDO_S, False
         return turn
 
     @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rigwatch.core.samples import Block
+from rigwatch.core.samples import Block, spans_of
 from rigwatch_sim import Simulation
 
 
@@ -16,6 +16,5 @@ def simulated_blocks(simulation: Simulation, seconds: float, start: float) -> It
     for channels in simulation.stream(seconds):
         block = Block(start + float(channels.pop("time")[0]), simulation.rig.rate, channels)
         kept = np.isfinite(channels[simulation.rig.channels[0]])
-        edges = np.flatnonzero(np.diff(kept, prepend=False, append=False))
-        for first, stop in edges.reshape(-1, 2).tolist() or [[len(block), len(block)]]:
+        for first, stop in spans_of(kept) or [[len(block), len(block)]]:
             yield block.cut(first, stop)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from plotly import graph_objects as go
 
-from rigwatch.core.equation import HYSTERESIS, Coefficient
+from rigwatch.core.equation import Coefficient, is_law
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, is_date
 from rigwatch.core.terms import meaning_of
 from rigwatch.report.page import (
     ACCENT,
@@ -31,8 +31,6 @@ from rigwatch.report.page import (
 MOST_WINDOWS = 5000
 # A term that is in no baseline or alert is plotted if it is in this share of the windows.
 COMMON = 0.05
-# Beyond this many seconds, a time is a date, and the plots count from the first window.
-EPOCH = 1e8
 STATUS_COLOURS = {
     "learning": PALE, "healthy": ACCENT, "changed": WARNING, "low_excitation": MUTED,
     "bad_data": INK,
@@ -72,7 +70,7 @@ class _History:
     ) -> None:
         self.every, self.windows = windows, windows[:: len(windows) // MOST_WINDOWS + 1]
         self.alerts, self.baseline = alerts, baseline
-        self.zero = windows[0].time if windows[0].time > EPOCH else 0.0
+        self.zero = windows[0].time if is_date(windows[0].time) else 0.0
         self.axis = "seconds from the first window" if self.zero else "time (s)"
         self.time = np.array([each.time for each in self.windows]) - self.zero
         self.several = any(len(each.equations) > 1 for each in self.windows)
@@ -142,7 +140,7 @@ class _History:
         usual = self.baseline.equations[at].terms.get(name) if self.baseline else None
         alerts = [each for each in self.alerts if (each.location, each.term) == (at, name)]
         title = name + f" at {at}" * self.several
-        meaning = "in the hysteresis law" if at.startswith(HYSTERESIS) else meaning_of(name)
+        meaning = meaning_of(name, is_law(at))
 
         values, expected = _field(found, "value"), _field(found, "baseline")
         values[fitted & np.isnan(values)] = 0.0

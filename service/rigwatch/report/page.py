@@ -13,7 +13,7 @@ from plotly import graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from rigwatch.core.equation import Equation
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, spans_of
 
 INK, MUTED, PALE, ACCENT, WARNING = "#1d262c", "#8b969c", "#b9c0c4", "#24607f", "#b8650a"
 HALO, BAND = "rgba(36, 96, 127, 0.2)", "rgba(95, 107, 114, 0.15)"
@@ -99,10 +99,9 @@ def line(x: Any, y: Array, name: str, colour: str = ACCENT, **style: Any) -> go.
 
 def band(x: Array, low: Array, high: Array, name: str, colour: str = HALO) -> go.Scatter:
     """A shaded band, which is broken where it is not known."""
-    edges = np.flatnonzero(np.diff(np.isfinite(low + high), prepend=False, append=False))
     outlines = [
         np.c_[[x[i:j], low[i:j]], [x[i:j][::-1], high[i:j][::-1]], [np.nan, np.nan]]
-        for i, j in edges.reshape(-1, 2)
+        for i, j in spans_of(np.isfinite(low + high))
     ]
     xs, ys = np.hstack([np.empty((2, 0)), *outlines])
     return go.Scatter(

@@ -6,20 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rigwatch.core.equation import HYSTERESIS, Equation, Json
+from rigwatch.core.equation import Equation, Json, is_law
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import STRUCTURAL, AlertEvent, WindowEvent
 from rigwatch.core.samples import Array, Block
-from rigwatch.core.terms import HYSTERESIS_LAWS, meaning_of
+from rigwatch.core.terms import meaning_of
 from rigwatch.web.fleet import RigDetail, RigSummary
 
 # Worst first.
 STATES = ("changed", "bad_data", "no_data", "low_excitation", "waiting", "learning", "healthy")
 SIGNAL_POINTS = 1200
 CURVE_POINTS = 101
-
-# A law's `v` is no damping. The page shows each term beside its meaning, so that need not spell it.
-_IN_A_LAW = {term.name: term.meaning.removesuffix(f" {term.name}") for term in HYSTERESIS_LAWS}
 
 
 def state_of(rig: RigSummary) -> str:
@@ -75,11 +72,7 @@ def detail(rig: RigDetail) -> Json:
             "status": [window.status for window in rig.windows],
             "terms": {at: _term_series(rig.windows, at, then.get(at)) for at in locations},
         },
-        "curves": {
-            at: _curves(each, then.get(at))
-            for at, each in now.items()
-            if not at.startswith(HYSTERESIS)
-        },
+        "curves": {at: _curves(each, then.get(at)) for at, each in now.items() if not is_law(at)},
         "signals": signals(rig.signals),
         "resolved": [alert.to_json() for alert in reversed(rig.alerts)],
         "retired": [baseline.to_json() for baseline in reversed(rig.retired)],
@@ -120,12 +113,12 @@ def _rank(rig: RigSummary) -> tuple[object, ...]:
 def _term_series(windows: Sequence[WindowEvent], location: str, baseline: Equation | None) -> Json:
     """Each term, window by window. Its probability is 0 where it was left out of an equation."""
     fits = [window.equations.get(location) for window in windows]
-    meanings = _IN_A_LAW if location.startswith(HYSTERESIS) else {}
     series: Json = {}
     for name in dict.fromkeys(name for fit in (baseline, *fits) if fit for name in fit.terms):
         found = [fit.terms.get(name) if fit else None for fit in fits]
         series[name] = {
-            "meaning": meanings.get(name) or meaning_of(name),
+            # The page shows each term beside its meaning, so that need not spell it.
+            "meaning": meaning_of(name, is_law(location)).removesuffix(f" {name}"),
             "value": [each and each.value for each in found],
             "std": [each and each.std for each in found],
             "baseline": [each and each.baseline for each in found],

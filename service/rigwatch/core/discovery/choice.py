@@ -11,8 +11,8 @@ from rigwatch.core.discovery.rvm import Relevance, fit_rvm
 from rigwatch.core.discovery.screening import Candidates, Chain, prior_scale, run_chain
 from rigwatch.core.discovery.squares import NO_COLUMN, normal_matrix, sweep
 from rigwatch.core.regression.gram import Gram
-from rigwatch.core.regression.model import Indices, Link
-from rigwatch.core.samples import Array
+from rigwatch.core.regression.model import Link
+from rigwatch.core.samples import Array, Indices
 from rigwatch.core.settings import Screening
 
 # The RVM admits any term with q² > s, as noise does one time in three. This is its toll, in nats.

@@ -9,8 +9,8 @@ from rigwatch.core.compiled import compiled
 from rigwatch.core.discovery.fit import Fit, Tuning
 from rigwatch.core.discovery.squares import sweep
 from rigwatch.core.regression.gram import Gram
-from rigwatch.core.regression.model import Indices, Link
-from rigwatch.core.samples import Array
+from rigwatch.core.regression.model import Link
+from rigwatch.core.samples import Array, Indices
 from rigwatch.core.terms import INERTIA, is_built_in, meaning_of
 
 # What is peculiar to a term must have this many times the energy of the noise in it.

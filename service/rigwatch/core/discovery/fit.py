@@ -9,9 +9,9 @@ from rigwatch.core.compiled import compiled
 from rigwatch.core.discovery.squares import least_squares, times
 from rigwatch.core.equation import Coefficient, Equation
 from rigwatch.core.regression.gram import Gram
-from rigwatch.core.regression.model import Indices, Link
+from rigwatch.core.regression.model import Link
 from rigwatch.core.regression.shapes import Shape
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 
 @dataclass(frozen=True)

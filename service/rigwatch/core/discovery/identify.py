@@ -18,10 +18,10 @@ from rigwatch.core.discovery.paper import (
 )
 from rigwatch.core.discovery.record import Record
 from rigwatch.core.discovery.scan import Scan
-from rigwatch.core.discovery.survey import FEWEST_SAMPLES, CannotTell, survey
+from rigwatch.core.discovery.survey import FEWEST_SAMPLES, survey
 from rigwatch.core.discovery.wiring import check_wiring
 from rigwatch.core.equation import Equation, Json
-from rigwatch.core.errors import InputError
+from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.regression.model import Link, Model, build_model
 from rigwatch.core.regression.rows import Run, runs_of
 from rigwatch.core.regression.shapes import Shape

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rigwatch.core.discovery.survey import Survey, Unusable
+from rigwatch.core.discovery.survey import Survey
+from rigwatch.core.errors import BadSamples
 from rigwatch.core.regression.filters import filters_for
 from rigwatch.core.regression.model import Link, Model
 from rigwatch.core.regression.rows import AT_REST, Motion, Run, Shapes
@@ -27,7 +28,7 @@ class Record:
         usable = [(piece, motion) for piece, motion in motions if motion.count > ORDER]
         if sum(motion.count - ORDER for _, motion in usable) < 5 * ORDER:
             seconds = (self.filters.span + 6 * ORDER * self.filters.step) / survey.scales.rate
-            raise Unusable(f"this rig needs at least {seconds:.3g} s of unbroken samples")
+            raise BadSamples(f"this rig needs at least {seconds:.3g} s of unbroken samples")
         self.motions = [motion for _, motion in usable]
         noise = np.random.default_rng(0).standard_normal
         self._noisier = [

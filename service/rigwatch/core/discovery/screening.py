@@ -11,15 +11,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rigwatch.core.compiled import compiled
 from rigwatch.core.discovery.squares import COLLINEAR, EXACT_FIT, sweep
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Flags, Indices
 from rigwatch.core.settings import Screening
-
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ import numpy as np
 
 from rigwatch.core.compiled import compiled
 from rigwatch.core.regression.gram import square
-from rigwatch.core.regression.model import Indices
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 # With unit-norm columns, these are at the limit of what a Gram matrix resolves.
 COLLINEAR = 1e-11

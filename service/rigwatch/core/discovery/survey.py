@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from rigwatch.core.errors import BadSamples, CannotTell
 from rigwatch.core.regression.filters import DRIFT_EDGE, ROWS_PER_KERNEL, Scales, filters_for
 from rigwatch.core.regression.model import BASE, Model
 from rigwatch.core.regression.rough import excerpt, rough_errors
@@ -20,14 +21,6 @@ FEWEST_ROWS = 200
 FEWEST_SAMPLES = 200
 # A share of the force's variance that is not worth a shorter filter.
 NEGLIGIBLE_ERROR = 1e-4
-
-
-class CannotTell(Exception):
-    """The data cannot pin an equation down. The message says why, and what to do."""
-
-
-class Unusable(CannotTell):
-    """The fault is in the samples, not in how the rig was driven."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ def survey(model: Model, runs: Sequence[Run], rate: float, window_s: float | Non
     """Take every scale from the data. `window_s` is the length of the fits to come, if shorter."""
     runs = [run for run in runs if run.samples.shape[1] >= FEWEST_SAMPLES // 2]
     if not runs:
-        raise Unusable(f"gaps leave no stretch of {FEWEST_SAMPLES // 2} unbroken samples")
+        raise BadSamples(f"gaps leave no stretch of {FEWEST_SAMPLES // 2} unbroken samples")
     signals = {name: [run.samples[i] for run in runs] for i, name in enumerate(model.names)}
     _refuse_dead_channels(model, signals)
     spectra = {
@@ -111,4 +104,4 @@ def _refuse_dead_channels(model: Model, signals: dict[str, list[Array]]) -> None
             )
     for (first, these), (second, those) in combinations(signals.items(), 2):
         if np.ptp(these[0]) and all(map(np.array_equal, these, those)):
-            raise Unusable(f"{first} and {second} are identical: check the channel mapping")
+            raise BadSamples(f"{first} and {second} are identical: check the channel mapping")

@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from rigwatch.core.discovery.survey import CannotTell, Unusable, survey
-from rigwatch.core.errors import InputError
+from rigwatch.core.discovery.survey import survey
+from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.regression.filters import Filters, filters_for
 from rigwatch.core.regression.loops import correlate
 from rigwatch.core.regression.model import BASE, Model, build_model
@@ -52,7 +52,7 @@ def check_wiring(model: Model, filters: Filters, runs: Sequence[Run], rate: floa
     """Refuse samples with a fatal fault, and return the lesser faults."""
     faults = _faults(model, filters, runs, rate)
     if fatal := [fault.message for fault in faults if fault.fatal]:
-        raise Unusable("; ".join(fatal))
+        raise BadSamples("; ".join(fatal))
     return [fault.message for fault in faults]
 
 

@@ -12,13 +12,13 @@ import numpy as np
 from rigwatch.core.discovery.calibrate import calibrate
 from rigwatch.core.discovery.fit import coefficient_of
 from rigwatch.core.discovery.record import Record
-from rigwatch.core.discovery.survey import CannotTell
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.evidence import HEAVIEST
 from rigwatch.core.drift.explanation import Account, Explanation, account_for, review
 from rigwatch.core.drift.hypotheses import Hypothesis, hypotheses_for
 from rigwatch.core.drift.symptoms import symptoms_in
+from rigwatch.core.errors import CannotTell
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.rows import Run
 from rigwatch.core.regression.shapes import Shape

@@ -13,8 +13,7 @@ import numpy as np
 
 from rigwatch.core.compiled import compiled
 from rigwatch.core.discovery.squares import SPANNED, sweep, times
-from rigwatch.core.regression.model import Indices
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 # The most that a wander may weigh, in chi-square, before rounding takes over.
 HEAVIEST = 1e8

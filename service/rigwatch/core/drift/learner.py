@@ -12,10 +12,11 @@ from rigwatch.core.discovery.calibrate import calibrate
 from rigwatch.core.discovery.doubts import doubt_about
 from rigwatch.core.discovery.paper import paper_links
 from rigwatch.core.discovery.record import Record
-from rigwatch.core.discovery.survey import CannotTell, survey
+from rigwatch.core.discovery.survey import survey
 from rigwatch.core.discovery.wiring import check_wiring
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.lessons import Lesson
+from rigwatch.core.errors import CannotTell
 from rigwatch.core.regression.model import build_model
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.window.lens import Lens, Optics

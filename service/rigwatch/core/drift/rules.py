@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline
 from rigwatch.core.drift.findings import NOT_JUDGED, Finding, number, titled, with_doubt
-from rigwatch.core.equation import HYSTERESIS, Equation
+from rigwatch.core.equation import Equation, is_law
 from rigwatch.core.settings import Limit
 from rigwatch.core.terms import meaning_of
 from rigwatch.core.window.totals import Vitals
@@ -48,7 +48,7 @@ def broken_limits(
             continue
         found = equations[each.location].terms.get(each.term)
         value, std = (found.value, found.std) if found else (0.0, 0.0)
-        meaning = meaning_of(each.term, each.location.startswith(HYSTERESIS))
+        meaning = meaning_of(each.term, is_law(each.location))
         for bound, sign, side in ((each.below, -1, "below"), (each.above, 1, "above")):
             if bound is None:
                 continue

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rigwatch.core.compiled import compiled
 from rigwatch.core.discovery.identify import Found, Identification
 from rigwatch.core.errors import InputError
 from rigwatch.core.regression.filters import interpolator
 from rigwatch.core.regression.model import BASE, place
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 from rigwatch.core.terms import State
 
 STEPS_PER_PERIOD = 40
@@ -20,8 +19,6 @@ STEPS_PER_PERIOD = 40
 DIVERGED = 100.0
 # A term that is no product is read from a table of x and v, over this many times their range.
 TABLE_SHAPE, TABLE_REACH = (2049, 257), 3.0
-
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

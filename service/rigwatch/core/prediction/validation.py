@@ -6,9 +6,8 @@ import numpy as np
 
 from rigwatch.core.discovery.fit import nmse
 from rigwatch.core.discovery.identify import Identification, Recording
-from rigwatch.core.discovery.survey import CannotTell
 from rigwatch.core.equation import Json
-from rigwatch.core.errors import InputError
+from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.prediction.free_run import Integrator, Trajectory
 from rigwatch.core.regression.gram import Gram, total
 from rigwatch.core.samples import Array

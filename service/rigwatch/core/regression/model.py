@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rigwatch.core.equation import law_location, link_location
 from rigwatch.core.errors import InputError
-from rigwatch.core.samples import MOTIONS, NUMBERED, quantity_of
+from rigwatch.core.samples import MOTIONS, NUMBERED, Array, Indices, quantity_of
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.terms import (
     HYSTERESIS_LAWS,
@@ -19,10 +18,10 @@ from rigwatch.core.terms import (
     OFFSET,
     Term,
     family,
+    meaning_of,
     term_named,
 )
 
-Indices = NDArray[np.int64]
 BASE = "base_acceleration"
 
 
@@ -95,16 +94,16 @@ class Link:
         return table
 
     @cached_property
-    def costs(self) -> NDArray[np.float64]:
+    def costs(self) -> Array:
         return np.array([term.cost for term in self.terms] + [0.0] * (self.width - len(self.terms)))
 
     @cached_property
-    def odd_costs(self) -> NDArray[np.float64]:
+    def odd_costs(self) -> Array:
         """The same, but 0 for a term that has a plain physical name."""
         return np.where(self.costs >= ODD_COST, self.costs, 0.0)
 
     @cached_property
-    def pinned(self) -> NDArray[np.float64]:
+    def pinned(self) -> Array:
         """A cost for each term, slope and the mass: -inf if it is always in, +inf for a slope."""
         pinned = np.zeros(self.inertia + 1)
         pinned[len(self.terms) :] = np.inf
@@ -122,7 +121,7 @@ class Link:
 
     def meaning(self, name: str) -> str:
         """A term in an engineer's words."""
-        return "mass" if name == INERTIA else self.terms[self.index[name]].meaning
+        return meaning_of(name, self.is_law)
 
     def name(self, column: int) -> str:
         """The term, or channel, that a column stands for."""

@@ -9,7 +9,7 @@ from rigwatch.core.regression.filters import Filters
 from rigwatch.core.regression.loops import correlate, product_rows
 from rigwatch.core.regression.model import BASE, Link, Model
 from rigwatch.core.regression.shapes import Shape
-from rigwatch.core.samples import MOTIONS, Array, Block
+from rigwatch.core.samples import MOTIONS, Array, Block, spans_of
 from rigwatch.core.terms import State
 
 Shapes = Mapping[str, Shape]
@@ -31,8 +31,7 @@ def runs_in(first: int, samples: Array) -> Iterator[Run]:
     if finite.all():
         yield Run(first, samples)
         return
-    edges = np.flatnonzero(np.diff(finite.all(axis=0), prepend=False, append=False))
-    for start, stop in edges.reshape(-1, 2).tolist():
+    for start, stop in spans_of(np.logical_and.reduce(finite)):
         yield Run(first + start, samples[:, start:stop])
 
 

@@ -68,7 +68,7 @@ def _vectors(name: str, value: Any) -> Iterator[Vector]:
 
 def _matrix_columns(name: str, shape: tuple[int, ...]) -> list[tuple[str, int]]:
     """The name and position of each signal in an array. Time runs along the longer side."""
-    count = math.prod(shape) // max(*shape, 1, 1)
+    count = math.prod(shape) // max((*shape, 1))
     if len(shape) > 2 or count > MAX_MATRIX_COLUMNS:
         return []
     return [(name if count == 1 else f"{name}:{at + 1}", at) for at in range(count)]

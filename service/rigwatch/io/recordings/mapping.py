@@ -76,7 +76,7 @@ class Columns:
                 return found
         raise self.refusal(f"there is no column {name!r}")
 
-    def candidates(self) -> dict[str, list[Place]]:
+    def _candidates(self) -> dict[str, list[Place]]:
         """For each channel, the columns that are mapped to it or else bear its name."""
         mapped = {n: self.named(c.column) for n, c in self._source.channels.items() if c.column}
         taken = {place for places in mapped.values() for place in places}
@@ -90,7 +90,7 @@ class Columns:
     def channels(self) -> dict[str, Place]:
         """The column of each channel."""
         chosen = {}
-        for name, (place, *rivals) in self.candidates().items():
+        for name, (place, *rivals) in self._candidates().items():
             if rivals:
                 numbers = " or ".join(f"#{each.number}" for each in (place, *rivals))
                 raise self.refusal(
@@ -106,7 +106,7 @@ class Columns:
     def _refuse_incomplete(self, chosen: dict[str, Place]) -> None:
         settings, quantities = self._source.channels, set(map(quantity_of, chosen))
         if not quantities & set(MOTIONS):
-            self.refuse_spectrum()
+            self._refuse_spectrum()
             raise self.refusal(
                 "no column is called displacement, velocity or acceleration; "
                 "say which is which, as in --channel displacement=COLUMN --channel force=COLUMN"
@@ -142,7 +142,7 @@ class Columns:
                 "bring them to one with --scale CHANNEL=FACTOR"
             )
 
-    def refuse_spectrum(self) -> None:
+    def _refuse_spectrum(self) -> None:
         """Raise if the first column is a frequency and none is a time."""
         first = self.places[0]
         axis = split_heading(first.column.name)[0].startswith("freq") or fold(first.unit) == "hz"

@@ -6,7 +6,7 @@ import stat
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -39,21 +39,6 @@ _RATE_TOLERANCE = 0.01
 Progress = Callable[[float], None]
 
 
-@dataclass(frozen=True)
-class ColumnInfo:
-    """One column of a file, whatever it is called."""
-
-    name: str
-    """What `--channel` or `--time-column` would call it."""
-    unit: str
-    role: str | None
-    """ "time", the channel that it would be read as, or None."""
-    samples: int
-    rate: float | None
-    problem: str | None
-    """Why it has no rate."""
-
-
 def read_blocks(
     path: str | Path, source: SourceSettings | None = None, on_progress: Progress | None = None
 ) -> Iterator[Block]:
@@ -71,47 +56,12 @@ def read_recording(path: str | Path, source: SourceSettings | None = None) -> li
     return _runs(read_blocks(path, source))
 
 
-def blocks_from_arrays(
-    columns: Mapping[str, ArrayLike],
-    source: SourceSettings | None = None,
-    *,
-    rate: float | None = None,
-) -> list[Block]:
+def blocks_from_arrays(columns: Mapping[str, ArrayLike], source: SourceSettings) -> list[Block]:
     """One block for each unbroken run of `columns`, which hold `time` unless there is a rate."""
-    tables = arrays.tables_of_arrays({**columns, "rate": rate} if rate is not None else columns)
+    tables = arrays.tables_of_arrays(columns)
     if not tables:
         raise InputError("there are no arrays of two samples or more")
-    return _runs(_blocks(tables, source or SourceSettings(), _quiet))
-
-
-def list_columns(path: str | Path, source: SourceSettings | None = None) -> list[ColumnInfo]:
-    """Every column of numbers or times in the file, with its rate."""
-    source = source or SourceSettings()
-    listed = []
-    with _opened(Path(path), source) as tables:
-        columns = Columns(tables, source)
-        roles = {found[0]: name for name, found in columns.candidates().items() if len(found) == 1}
-        if not roles:
-            columns.refuse_spectrum()
-        names = [place.label for place in columns.places]
-        for number, table in enumerate(tables):
-            own = [p for p in columns.places if p.table == number and p.column.holds != "other"]
-            rate = problem = None
-            try:
-                if time := columns.time(number):
-                    roles[time] = "time"
-                rate = _Reading(table, number, columns, source, {}).timebase(_quiet).rate
-            except InputError as error:
-                problem = str(error)
-            samples = table.length
-            if samples is None:
-                samples = sum(len(p[0]) for each in own[:1] for p, _ in table.read(None, [each.at]))
-            for place in own:
-                name = place.label if names.count(place.label) == 1 else f"#{place.number}"
-                listed.append(
-                    ColumnInfo(name, place.unit, roles.get(place), samples, rate, problem)
-                )
-    return listed
+    return _runs(_blocks(tables, source, _quiet))
 
 
 def _quiet(share: float) -> None:
@@ -223,7 +173,7 @@ class _Reading:
         self._table, self._columns, self._channels = table, columns, channels
         self._rate = source.rate
         self.number, self.time = number, columns.time(number)
-        self._held = None if table.large or not channels else list(self._pieces(channels))
+        self._held = None if table.large else list(self._pieces(channels))
 
     def _pieces(self, channels: Mapping[str, Place]) -> Iterator[Piece]:
         """The time, in seconds, and `channels`. A row with no time is left out, as a gap."""
@@ -253,7 +203,7 @@ class _Reading:
         if empty:
             raise InputError(f"column {next(iter(empty.values())).label} has no values")
 
-    def timebase(self, progress: Progress) -> Timebase:
+    def _timebase(self, progress: Progress) -> Timebase:
         """From the time column, or else the rate that the file or the user states."""
 
         def stamps() -> Iterator[Array]:
@@ -288,7 +238,7 @@ class _Reading:
     def blocks(self, progress: Progress) -> Iterator[Block]:
         """The channels' raw readings, cut wherever a run ends."""
         surveyed = 0.2 if self.time and self._held is None else 0.0
-        base = self.timebase(lambda share: progress(surveyed * share))
+        base = self._timebase(lambda share: progress(surveyed * share))
         row = 0
         for parts, share in self._held or self._pieces(self._channels):
             values = dict(zip(self._channels, parts[bool(self.time) :], strict=True))

@@ -12,6 +12,7 @@ from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 
 from rigwatch.config import InfluxSettings
+from rigwatch.core.equation import written
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event
 from rigwatch.io.sinks.base import Refused, Send, Unavailable
 from rigwatch.io.threads import in_thread
@@ -146,10 +147,7 @@ def _lines(event: Event) -> Iterator[str]:
             firing=event.state != "resolved",
         )
         return
-    chain = len(event.equations) > 1
-    text = "; ".join(
-        f"{at}: {each}" if chain else str(each) for at, each in event.equations.items()
-    )
+    text = "; ".join(written(event.equations))
     if isinstance(event, BaselineEvent):
         yield line("baseline", {"action": event.action}, message=event.message, equation=text)
         return

@@ -1,6 +1,6 @@
-"""The Python API: arrays in, and equations or events out."""
+"""What `identify` returns, and what can be done with it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -8,40 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
-from rigwatch.config import RigConfig, validated
+from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
+from rigwatch.config import RigConfig
 from rigwatch.core.arguments import named_arrays, numbers
-from rigwatch.core.discovery.effects import Effects, Screened
-from rigwatch.core.discovery.effects import screen as screen_effects
 from rigwatch.core.discovery.identify import Found, Identification, RankedModel, Recording
-from rigwatch.core.discovery.identify import identify as identify_recordings
-from rigwatch.core.equation import Coefficient, Equation, Json
-from rigwatch.core.errors import InputError, RigwatchError
-from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
+from rigwatch.core.equation import Coefficient, Equation, Json, written
+from rigwatch.core.errors import InputError
 from rigwatch.core.prediction.free_run import Integrator
 from rigwatch.core.prediction.validation import Validation, validate
 from rigwatch.core.regression.model import BASE
-from rigwatch.core.samples import Array, Block, quantity_of
-from rigwatch.core.settings import Screening
-from rigwatch.core.terms import State, Term, own_term
-from rigwatch.io.recordings import blocks_from_arrays, read_recording
-from rigwatch.offline import replay_blocks
+from rigwatch.core.samples import Array, quantity_of
+from rigwatch.core.terms import State, Term
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
-
-__all__ = [
-    "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Predicted",
-    "RankedModel", "Result", "RigwatchError", "Screened", "Simulated", "Validation", "WindowEvent",
-    "identify", "replay", "screen",
-]  # fmt: skip
-
-Data = Mapping[str, ArrayLike] | str | PathLike[str]
-Mass = float | Sequence[float]
-
-# The matrices are small, and on a busy machine BLAS's threads only wait for each other.
-_THREADS = ThreadpoolController()
 
 
 class Predicted(NamedTuple):
@@ -81,9 +62,7 @@ class Result:
         self._found, self._settings, self._extra = found, settings, extra
 
     def __repr__(self) -> str:
-        several = len(self.equations) > 1
-        lines = [f"{at}: {each}" if several else str(each) for at, each in self.equations.items()]
-        verdict = [f"Cannot tell: {self.reason}"] if self.reason else lines
+        verdict = [f"Cannot tell: {self.reason}"] if self.reason else written(self.equations)
         return "\n".join(verdict + [f"Warning: {each}" for each in self.warnings])
 
     @property
@@ -182,10 +161,10 @@ class Result:
         table = {name: named[name] for name in named if name in used or name in ("time", "rate")}
         # A recording must have a motion, so a drive stands in for one. The run does not read it.
         table["displacement"] = named[used[0]]
-        block, *more = _blocks(table, _settings({"rate": rate}))
+        block, *more = blocks_of(table, settings_of({"rate": rate}))
         if more or not all(np.isfinite(each).all() for each in block.channels.values()):
             raise InputError("a free run needs drives with no gaps")
-        masses = () if mass is None else _settings({"mass": mass}).mass
+        masses = () if mass is None else settings_of({"mass": mass}).mass
         integrator = Integrator(self._found, block.rate, masses)
         start = np.zeros((3, integrator.levels))
         initial = {"displacement": displacement, "velocity": velocity}
@@ -211,9 +190,11 @@ class Result:
     def validate(self, data: Data, **settings: Any) -> Validation:
         """Test the equations on other data. `settings`, such as `mass`, replace the fit's."""
         self._at("0-1")
-        chosen = _settings(self._settings.model_dump(exclude_unset=True, by_alias=True) | settings)
-        with _THREADS.limit(limits=1):
-            return validate(self._found, Recording.of(_blocks(data, chosen), chosen, self._extra))
+        chosen = settings_of(
+            self._settings.model_dump(exclude_unset=True, by_alias=True) | settings
+        )
+        with one_thread():
+            return validate(self._found, Recording.of(blocks_of(data, chosen), chosen, self._extra))
 
     def plot(self, kind: str = "fit", location: str = "0-1") -> "Figure":
         """One of the report's plotly figures: `fit`, `terms`, `probabilities`, `displacement`,
@@ -241,83 +222,3 @@ class Result:
             return found
         why = self.reason or f"the locations are {', '.join(self.equations)}"
         raise InputError(f"there is no equation at {location}: {why}")
-
-
-def identify(
-    data: Data | Sequence[Data],
-    *,
-    candidates: Mapping[str, Callable[[Array, Array], Array]] | None = None,
-    masses: Iterable[Mass] | None = None,
-    **settings: Any,
-) -> Result:
-    """Find the equations of a recording: a path, or arrays by channel name.
-
-    A list of recordings is pooled, with their `masses` if those differ. `candidates` are your own
-    terms, as functions of x and v. `settings` are a rig's keys in the configuration, such as
-    `rate`, `mass`, `library`, `keep`, `terms` and `method`.
-    """
-    pooled = list(data) if isinstance(data, list | tuple) else [data]
-    if not pooled:
-        raise InputError("identify needs a recording")
-    if masses is None:
-        chosen = [_settings(settings)] * len(pooled)
-    else:
-        listed = masses if isinstance(masses, Iterable) and "mass" not in settings else ()
-        chosen = [_settings(settings | {"mass": mass}) for mass in listed]
-    if len(chosen) != len(pooled):
-        raise InputError(
-            "`masses` has one entry for each pooled recording, and replaces `mass`. "
-            "The masses of one chain go in `mass`"
-        )
-    if not isinstance(own := candidates or {}, Mapping) or not all(map(callable, own.values())):
-        raise InputError("`candidates` maps each name to a function of x and v")
-    extra = [own_term(str(name), function) for name, function in own.items()]
-    with _THREADS.limit(limits=1):
-        recordings = [
-            Recording.of(_blocks(source, each), each, extra)
-            for source, each in zip(pooled, chosen, strict=True)
-        ]
-        return Result(identify_recordings(recordings, chosen[0]), chosen[0], extra)
-
-
-def screen(
-    effects: Effects, response: ArrayLike, *, interactions: bool = False, **settings: Any
-) -> Screened:
-    """Which `effects` explain `response`, by Gibbs sampling over models (Kerschen et al., 2003).
-
-    `effects` are arrays by name, or a matrix whose columns are then x1, x2 and so on. There is no
-    intercept unless one is constant. With `interactions`, each pair's product is a candidate too,
-    named `first*second`. `settings` are the priors `main`, `with_parent` and `without_parent`,
-    and the chain's `burn_in`, `samples` and `seed`.
-    """
-    chosen = validated(Screening, settings, "settings")
-    return screen_effects(effects, response, interactions=interactions, settings=chosen)
-
-
-def replay(data: Data, *, rig: str = "rig", **settings: Any) -> list[Event]:
-    """The events that the daemon would give for a recording. `settings` are as in `identify`."""
-    chosen = _settings(settings)
-    with _THREADS.limit(limits=1):
-        return list(replay_blocks(_blocks(data, chosen), rig, chosen, "the recording"))
-
-
-def _settings(table: Mapping[str, Any]) -> RigConfig:
-    """None stands for a setting's default, and NumPy's numbers for Python's."""
-    plain = {
-        key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-        for key, value in table.items()
-        if value is not None
-    }
-    return validated(RigConfig, plain, "settings")
-
-
-def _blocks(data: Any, settings: RigConfig) -> list[Block]:
-    if isinstance(data, str | PathLike):
-        return read_recording(Path(data), settings)
-    if (named := named_arrays(data)) is None:
-        raise InputError(
-            "a recording is a path, or arrays by channel name: "
-            '{"time": t, "displacement": x, "force": f}'
-        )
-    masked = {name: numbers(a, name) for name, a in named.items() if np.ma.isMaskedArray(a)}
-    return blocks_from_arrays(named | masked, settings)

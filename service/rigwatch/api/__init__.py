@@ -1,0 +1,86 @@
+"""The Python API: arrays in, and equations or events out."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
+from rigwatch.api.result import Predicted, Result, Simulated
+from rigwatch.config import validated
+from rigwatch.core.discovery.effects import Effects, Screened
+from rigwatch.core.discovery.effects import screen as screen_effects
+from rigwatch.core.discovery.identify import RankedModel, Recording
+from rigwatch.core.discovery.identify import identify as identify_recordings
+from rigwatch.core.equation import Coefficient, Equation
+from rigwatch.core.errors import InputError, RigwatchError
+from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
+from rigwatch.core.prediction.validation import Validation
+from rigwatch.core.samples import Array
+from rigwatch.core.settings import Screening
+from rigwatch.core.terms import own_term
+from rigwatch.offline import replay_blocks
+
+__all__ = [
+    "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Predicted",
+    "RankedModel", "Result", "RigwatchError", "Screened", "Simulated", "Validation", "WindowEvent",
+    "identify", "replay", "screen",
+]  # fmt: skip
+
+
+def identify(
+    data: Data | Sequence[Data],
+    *,
+    candidates: Mapping[str, Callable[[Array, Array], Array]] | None = None,
+    masses: Iterable[Mass] | None = None,
+    **settings: Any,
+) -> Result:
+    """Find the equations of a recording: a path, or arrays by channel name.
+
+    A list of recordings is pooled, with their `masses` if those differ. `candidates` are your own
+    terms, as functions of x and v. `settings` are a rig's keys in the configuration, such as
+    `rate`, `mass`, `library`, `keep`, `terms` and `method`.
+    """
+    pooled = list(data) if isinstance(data, list | tuple) else [data]
+    if not pooled:
+        raise InputError("identify needs a recording")
+    if masses is None:
+        chosen = [settings_of(settings)] * len(pooled)
+    else:
+        listed = masses if isinstance(masses, Iterable) and "mass" not in settings else ()
+        chosen = [settings_of(settings | {"mass": mass}) for mass in listed]
+    if len(chosen) != len(pooled):
+        raise InputError(
+            "`masses` has one entry for each pooled recording, and replaces `mass`. "
+            "The masses of one chain go in `mass`"
+        )
+    if not isinstance(own := candidates or {}, Mapping) or not all(map(callable, own.values())):
+        raise InputError("`candidates` maps each name to a function of x and v")
+    extra = [own_term(str(name), function) for name, function in own.items()]
+    with one_thread():
+        recordings = [
+            Recording.of(blocks_of(source, each), each, extra)
+            for source, each in zip(pooled, chosen, strict=True)
+        ]
+        return Result(identify_recordings(recordings, chosen[0]), chosen[0], extra)
+
+
+def screen(
+    effects: Effects, response: ArrayLike, *, interactions: bool = False, **settings: Any
+) -> Screened:
+    """Which `effects` explain `response`, by Gibbs sampling over models (Kerschen et al., 2003).
+
+    `effects` are arrays by name, or a matrix whose columns are then x1, x2 and so on. There is no
+    intercept unless one is constant. With `interactions`, each pair's product is a candidate too,
+    named `first*second`. `settings` are the priors `main`, `with_parent` and `without_parent`,
+    and the chain's `burn_in`, `samples` and `seed`.
+    """
+    chosen = validated(Screening, settings, "settings")
+    return screen_effects(effects, response, interactions=interactions, settings=chosen)
+
+
+def replay(data: Data, *, rig: str = "rig", **settings: Any) -> list[Event]:
+    """The events that the daemon would give for a recording. `settings` are as in `identify`."""
+    chosen = settings_of(settings)
+    with one_thread():
+        return list(replay_blocks(blocks_of(data, chosen), rig, chosen, "the recording"))
