@@ -196,7 +196,7 @@ def against_rivals(name, rig):
 
 def ten_times_the_terms():
     """The default library, and higher and signed products of x and v."""
-    default = terms.family("default")
+    default = terms.FAMILIES["default"]
     more = [
         terms._product(f"{sign}x^{degree - power}*v^{power}", "product", degree)
         for degree in range(3, 16)
@@ -219,7 +219,7 @@ def growth():
         "10 rigs, each": (Bench(linear, 40), 10),
     }
     rounds = [{name: b.hop(count) for name, (b, count) in loads.items()} for _ in range(ROUNDS)]
-    with patch.dict(terms._FAMILIES, default=ten_times_the_terms()):
+    with patch.dict(terms.FAMILIES, default=ten_times_the_terms()):
         bench = Bench(linear, 40)
         for each in rounds:
             each["10 × terms"] = bench.hop()

@@ -19,7 +19,7 @@ import numpy as np
 import pysindy
 
 import rigwatch
-from rigwatch.core.terms import State, family
+from rigwatch.core.terms import FAMILIES, State
 from rigwatch_sim import Rig, Simulation, rigs, simulate
 
 Recording = dict[str, np.ndarray]
@@ -32,7 +32,7 @@ CASES = {
     **{f"{n}, no velocity": replace(r, sensors=("displacement", "force")) for n, r in RIGS.items()},
     "Duffing, 5% noise": replace(rigs.DUFFING, noise=0.05),
 }
-CANDIDATES = family("default")
+CANDIDATES = FAMILIES["default"]
 NAMES = tuple(term.name for term in CANDIDATES)
 # What an expert might offer in their place: a cubic polynomial, friction and drag.
 FEW = ("1", "x", "v", "x^2", "x*v", "v^2", "x^3", "x^2*v", "x*v^2", "v^3", "sgn(v)", "v*|v|")

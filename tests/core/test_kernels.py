@@ -14,7 +14,7 @@ from rigwatch.core.regression.model import build_model
 from rigwatch.core.regression.rows import AT_REST
 from rigwatch.core.regression.spikes import mend_spikes
 from rigwatch.core.settings import ModelSettings
-from rigwatch.core.terms import HYSTERESIS_LAWS, State, family
+from rigwatch.core.terms import FAMILIES, HYSTERESIS_LAWS, State
 from rigwatch.core.window.totals import Vitals, tally_motion, tally_vitals
 
 pytestmark = pytest.mark.parametrize("seed", range(4))
@@ -55,7 +55,7 @@ def test_correlate(rng, stride, taps):
 @STRIDES
 def test_product_rows(rng, stride, taps):
     state, taps = rng.normal(size=(3, rng.integers(50, 90))), rng.normal(size=taps)
-    terms = [*family("default"), *HYSTERESIS_LAWS]
+    terms = [*FAMILIES["default"], *HYSTERESIS_LAWS]
     padded = np.pad(state, ((0, 0), (1, 1)), "edge")
     signs = np.clip(4 * state / np.abs(padded[:, 2:] - padded[:, :-2]), -1, 1)
     bare = {"sgn(x)": signs[0], "sgn(v)": signs[1]}

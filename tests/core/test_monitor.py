@@ -314,7 +314,7 @@ def test_a_stored_baseline_outlives_a_new_candidate_term(alarmed, monkeypatch):
     monitor, blocks = alarmed
     stored = monitor.snapshot()
     added = terms._product("sgn(v)*|x|", "friction under load", 2)
-    monkeypatch.setitem(terms._FAMILIES, "default", (added, *terms.family("default")))
+    monkeypatch.setitem(terms.FAMILIES, "default", (added, *terms.FAMILIES["default"]))
     restored, caused = Monitor.restore("rig", settings_of(), stored)
     assert as_json(caused + fed(restored, blocks[:5])) == as_json(fed(monitor, blocks[:5]))
     restored.rebaseline()

@@ -5,8 +5,8 @@ import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from rigwatch.config import Config
 from rigwatch.daemon.agent import Agent
+from rigwatch.daemon.config import Config
 from rigwatch.daemon.plan import Plan
 from rigwatch.io.state.layout import Layouts
 from tests.servers import wait_for

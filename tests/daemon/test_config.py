@@ -6,8 +6,9 @@ import threading
 import numpy as np
 import pytest
 
-from rigwatch.config import MAX_RIGS, load_config
+from rigwatch.config.tables import MAX_RIGS
 from rigwatch.core.samples import Block
+from rigwatch.daemon.config import load_config
 from tests.daemon.harness import Peer, payloads, printed, rigwatch, toml
 from tests.daemon.inline import Receiver, reply
 from tests.servers import free_port

@@ -13,12 +13,12 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 
-from rigwatch.config import InfluxSettings
 from rigwatch.core.equation import Coefficient, Equation
 from rigwatch.core.events import WindowEvent
 from rigwatch.daemon import shard as shard_module
+from rigwatch.daemon.config import Config
 from rigwatch.io.sinks import Refused, Unavailable
-from rigwatch.io.sinks.influx import InfluxSink
+from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.state.store import Store
 from tests.daemon.harness import START, Peer, payloads, points_of, replayed, stored
 from tests.daemon.inline import InlineShard, Receiver, reply
@@ -39,7 +39,7 @@ def window(at, value, std=0.1, rig="press"):
 
 
 def write(settings, *events):
-    sink = InfluxSink(InfluxSettings(**settings))
+    sink = InfluxSettings(**settings).sink("influxdb")
 
     async def send_all():
         async with sink.open() as send:
@@ -187,7 +187,7 @@ def test_a_new_sink_needs_only_its_place_in_the_list(tmp_path, mosquitto, damage
             taken.extend(map(int, bodies))
 
     tries, taken = itertools.count(), []
-    monkeypatch.setattr(shard_module, "sinks_of", lambda config: [Flaky()])
+    monkeypatch.setattr(Config, "sinks", lambda config: [Flaky()])
     with InlineShard(tmp_path, mosquitto, PRESS) as shard, Peer(mosquitto) as peer:
         peer.send("press", payloads(damaged[:8]))
         shard.wait_until_delivered(8)

@@ -8,7 +8,7 @@ import pytest
 import trustme
 import yaml
 
-from rigwatch.config import load_config
+from rigwatch.daemon.config import load_config
 from tests.conftest import ROOT
 from tests.daemon.manual import Page
 from tests.servers import Server, free_port, program, wait_for

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from rigwatch.config import MAX_NAME_LENGTH, MAX_RIGS, Config, RigConfig, load_config
+from rigwatch.config import RigConfig
+from rigwatch.config.tables import MAX_NAME_LENGTH, MAX_RIGS
 from rigwatch.core.monitor import BASIS
+from rigwatch.daemon.config import Config, load_config
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.io.state.store import KEPT_ALERTS
 from rigwatch_sim import Change

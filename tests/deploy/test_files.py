@@ -9,8 +9,8 @@ from pathlib import Path
 import aiomqtt
 import pytest
 
-from rigwatch.config import load_config
 from rigwatch.core.wire.limits import MAX_BYTES
+from rigwatch.daemon.config import load_config
 from tests.deploy.files import DEPLOY, DOCKER, compose, dockerfile, moved, stack_broker
 from tests.deploy.grafana import FOLDER, provisioned
 from tests.servers import program

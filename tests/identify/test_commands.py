@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from rigwatch.config import load_config
+from rigwatch.daemon.config import load_config
 from rigwatch_sim import Random, rigs, simulate
 from tests.identify.common import DUFFING, LINEAR, lines, near, printed, recorded, run, saved
 

@@ -65,11 +65,11 @@ def test_any_start_time_gives_the_same_equation(rig, start):
 
 
 @seeded
-@given(rig_names, st.permutations(terms.family("default")))
+@given(rig_names, st.permutations(terms.FAMILIES["default"]))
 def test_any_order_of_the_library_gives_the_same_equation(rig, shuffled):
     expected = rigwatch.identify(recorded(rig))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(terms._FAMILIES, "default", tuple(shuffled))
+        patch.setitem(terms.FAMILIES, "default", tuple(shuffled))
         result = rigwatch.identify(recorded(rig))
     assert list(result.probabilities()) == [term.name for term in shuffled]
     assert_same(result, expected)

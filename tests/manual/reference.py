@@ -6,7 +6,8 @@ uv run python -m tests.manual.reference
 import json
 from typing import NamedTuple
 
-from rigwatch.config import Config, RigConfig
+from rigwatch.config import RigConfig
+from rigwatch.daemon.config import Config
 from tests.conftest import ROOT
 
 PAGE = ROOT / "docs" / "configuration.md"
@@ -75,7 +76,7 @@ def page():
     everyday = list(RigConfig.model_fields)
     everyday = everyday[everyday.index("mass") :]
     found = list(keys())
-    tables = [key.table for key in found]
+    tables = sorted((key.table for key in found), key=lambda table: "rigs" in table)
     for key in sorted(found, key=lambda key: (tables.index(key.table), key.name not in everyday)):
         if key.table != table:
             table = key.table

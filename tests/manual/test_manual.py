@@ -9,10 +9,10 @@ from typing import get_args
 
 import pytest
 
-from rigwatch.config import Config
 from rigwatch.core.drift import thresholds
 from rigwatch.core.events import Kind
 from rigwatch.core.terms import meaning_of
+from rigwatch.daemon.config import Config
 from tests.conftest import ROOT
 from tests.daemon.harness import RIGWATCH, Daemon, rigwatch
 from tests.daemon.manual import Page, quoted

@@ -18,14 +18,13 @@ from click.testing import CliRunner
 import rigwatch
 import rigwatch_sim
 from rigwatch.cli.main import COMMANDS, main
-from rigwatch.config import InfluxSettings, MqttSettings
+from rigwatch.config import MqttSettings
 from rigwatch.config.web import WebSettings
 from rigwatch.core import events, terms
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import QUANTITIES
-from rigwatch.core.settings import Family
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.io.sinks.influx import InfluxSink
+from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.web import views
 from rigwatch.web.app import create_app
@@ -65,8 +64,8 @@ def words():
     for kind in ("Status", "Kind", "Severity", "AlertState"):
         yield from (f"{kind.lower()} {each}" for each in get_args(getattr(events, kind)))
     yield from (f"channel {each}" for each in QUANTITIES)
-    for family in get_args(Family):
-        yield from (f"term {family} {each.name}" for each in terms.family(family))
+    for family in terms.FAMILIES:
+        yield from (f"term {family} {each.name}" for each in terms.FAMILIES[family])
     yield from (f"term z {each.name}" for each in terms.HYSTERESIS_LAWS)
     yield from (f"scenario {each}" for each in rigwatch_sim.SCENARIOS)
 
@@ -112,7 +111,7 @@ def watched():
         yield from (
             each for each in paths(f"json /api/{route}", view) if not re.search(within, each)
         )
-    mqtt, influx = MqttSink(MqttSettings()), InfluxSink(InfluxSettings(database="rigwatch"))
+    mqtt, influx = MqttSink(MqttSettings()), InfluxSettings(database="rigwatch").sink("influxdb")
     for event in told + fed(monitor, blocks[41:]):
         public = event.to_json()
         yield from paths(f"json {public['event']}", public)

@@ -1,8 +1,8 @@
 import re
 import tomllib
 
-from rigwatch.config import Config
 from rigwatch.config.web import WebSettings
+from rigwatch.daemon.config import Config
 from rigwatch.web import views
 from rigwatch.web.app import create_app
 from tests.conftest import ROOT

@@ -190,9 +190,7 @@ class Result:
     def validate(self, data: Data, **settings: Any) -> Validation:
         """Test the equations on other data. `settings`, such as `mass`, replace the fit's."""
         self._at("0-1")
-        chosen = settings_of(
-            self._settings.model_dump(exclude_unset=True, by_alias=True) | settings
-        )
+        chosen = settings_of(self._settings.model_dump(exclude_unset=True) | settings)
         with one_thread():
             return validate(self._found, Recording.of(blocks_of(data, chosen), chosen, self._extra))
 

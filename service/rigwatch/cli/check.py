@@ -10,7 +10,7 @@ from rigwatch.cli.sending import Finite
 from rigwatch.core.errors import InputError, RigwatchError
 
 if TYPE_CHECKING:
-    from rigwatch.config import Config
+    from rigwatch.daemon.config import Config
     from rigwatch.daemon.trial import Hearing
 
 
@@ -35,8 +35,7 @@ def command(config: Path, duration: float, notify: bool, as_json: bool) -> None:
     """
     import asyncio
 
-    from rigwatch.config import load_config
-    from rigwatch.daemon.preflight import preflight
+    from rigwatch.daemon.config import load_config, preflight
 
     settings = load_config(config)
     preflight(settings)
@@ -54,10 +53,9 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
 
     from rigwatch.daemon.trial import listen
     from rigwatch.io.mqtt import BrokerError
-    from rigwatch.io.sinks import sinks_of
 
     failed = []
-    for sink in sinks_of(config):
+    for sink in config.sinks():
         try:
             if tried := await sink.rehearse(aloud=notify):
                 _show_part(sink.name, tried, None, as_json)

@@ -15,12 +15,12 @@ from queue import SimpleQueue
 import iotcore
 
 from rigwatch.cli.output import describe
-from rigwatch.config import Config
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.samples import Block
 from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import running
+from rigwatch.daemon.config import Config
 from rigwatch.io.publisher import publish
 from rigwatch.io.simulated import simulated_blocks
 from rigwatch_sim import (

@@ -27,13 +27,13 @@ def command(
     Without --out, lists the alerts whose samples are kept. Without ALERT_ID, takes the rig's
     latest. The daemon may be running or not.
     """
-    from rigwatch.config import load_config
+    from rigwatch.config import load_table
     from rigwatch.io.recordings import write_recording
     from rigwatch.io.state.evidence import Evidence
 
     if out and not rig:
         raise InputError("name the rig whose samples are to be saved")
-    state_dir = load_config(config, only="state_dir").state_dir
+    state_dir = load_table(config, "state_dir").state_dir
     evidence = Evidence(state_dir)
     alerts = [a for a in evidence.alerts() if rig in (None, a.rig) and alert_id in (None, a.id)]
     if out:

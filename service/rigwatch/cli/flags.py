@@ -55,16 +55,15 @@ def located(path: Path, cluster: str | None) -> Path:
 
 def settings_from(flags: Mapping[str, Any]) -> tuple[str | None, list["RigConfig"]]:
     """The rig's name, if it has one, and its settings: one set for each --mass."""
-    from rigwatch.config import RigConfig, load_config, validated
+    from rigwatch.config import RigConfig, load_table, validated
 
     name, table = flags["rig"], {}
     if flags["config"]:
-        rigs = load_config(flags["config"], only="rigs").rigs
+        rigs = load_table(flags["config"], "rigs").rigs
         name = name or (next(iter(rigs)) if len(rigs) == 1 else None)
         if name not in rigs:
-            raise InputError(
-                f"--rig must name one of the rigs in {flags['config']}: {', '.join(rigs)}"
-            )
+            known = ", ".join(rigs) or "it has none"
+            raise InputError(f"--rig must name one of the rigs in {flags['config']}: {known}")
         table = rigs[name].model_dump(exclude_unset=True)
     table |= {
         key: flags[key]

@@ -35,9 +35,9 @@ def connect(url: str | None, config: Path | None) -> "Client":
 
     web = WebSettings()
     if config:
-        from rigwatch.config import load_config
+        from rigwatch.config import load_table
 
-        web = load_config(config, only="web").web
+        web = load_table(config, "web").web
     else:
         url = url or os.environ.get("RIGWATCH_URL")
     token = web.token.get_secret_value() if web.token else os.environ.get("RIGWATCH_TOKEN", "")

@@ -23,8 +23,8 @@ def command(config: Path, cluster: str | None) -> None:
     with until_stopped():
         import asyncio
 
-        from rigwatch.config import load_config
         from rigwatch.daemon import running
+        from rigwatch.daemon.config import load_config
 
         settings = load_config(config)
 

@@ -1,18 +1,11 @@
 """The configuration file, read into frozen settings."""
 
 from rigwatch.config.checking import validated
-from rigwatch.config.loading import load_config
-from rigwatch.config.servers import InfluxSettings, MqttSettings, NotifySettings
-from rigwatch.config.tables import (
-    MAX_NAME_LENGTH,
-    MAX_RIGS,
-    Config,
-    LogSettings,
-    RigConfig,
-    check_rig_name,
-)
+from rigwatch.config.loading import load_table, read_tables
+from rigwatch.config.servers import MqttSettings
+from rigwatch.config.tables import LogSettings, RigConfig, Tables, check_rig_name
 
 __all__ = [
-    "MAX_NAME_LENGTH", "MAX_RIGS", "Config", "InfluxSettings", "LogSettings", "MqttSettings",
-    "NotifySettings", "RigConfig", "check_rig_name", "load_config", "validated",
+    "LogSettings", "MqttSettings", "RigConfig", "Tables", "check_rig_name", "load_table",
+    "read_tables", "validated",
 ]  # fmt: skip

@@ -4,33 +4,26 @@ import re
 import tomllib
 import unicodedata
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rigwatch.config.checking import validated
 from rigwatch.config.files import BACKSLASH, read_text
-from rigwatch.config.tables import Config
+from rigwatch.config.tables import Tables
 from rigwatch.core.errors import InputError
 
 
-def load_config(
-    path: str | Path, only: Literal["rigs", "web", "state_dir"] | None = None
-) -> Config:
-    """Read a TOML file. An `InputError` names each wrong key.
-
-    With `only`, the other tables are left out, so that their secrets need not be at hand.
-    """
-    path = Path(path)
+def read_tables(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        tables = tomllib.loads(text)
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}{_culprit(text, error)}") from None
-    if only:
-        tables = {key: value for key, value in tables.items() if key == only}
-    config = validated(Config, tables, str(path), path.parent)
-    if not config.rigs and only in (None, "rigs"):
-        raise InputError(f"{path}: rigs: there are none; add a table such as [rigs.press]")
-    return config
+
+
+def load_table(path: Path, only: Literal["rigs", "web", "state_dir"]) -> Tables:
+    """One key of a file. The others keep their defaults, so their secrets need not be at hand."""
+    tables = {key: value for key, value in read_tables(path).items() if key == only}
+    return validated(Tables, tables, str(path), path.parent)
 
 
 def _culprit(text: str, error: Exception) -> str:

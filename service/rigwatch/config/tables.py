@@ -1,4 +1,4 @@
-"""The whole configuration, and its own tables."""
+"""The configuration, but for the tables that `io.sinks` brings."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +11,7 @@ from pydantic import (
 )
 
 from rigwatch.config.files import Located, secret_of
-from rigwatch.config.servers import InfluxSettings, MqttSettings, NotifySettings
+from rigwatch.config.servers import MqttSettings
 from rigwatch.config.web import WebSettings
 from rigwatch.core.errors import InputError
 from rigwatch.core.settings import RigSettings, Settings
@@ -61,8 +61,8 @@ class RigConfig(RigSettings, SourceSettings):
     """Seconds by the wall clock without samples, after which `no_data` is raised."""
 
 
-class Config(Settings):
-    """A whole configuration file. Relative paths start from the file's folder."""
+class Tables(Settings):
+    """Relative paths start from the file's folder."""
 
     state_dir: Located = Field(Path("state"), validate_default=True)
     """The folder that holds baselines, alerts and everything not yet delivered."""
@@ -73,12 +73,8 @@ class Config(Settings):
     """Seconds after which a shard that shows no sign of life is replaced."""
     mqtt: MqttSettings = MqttSettings()
     """The broker."""
-    influxdb: InfluxSettings | None = None
-    """The database, if there is one."""
     web: WebSettings = WebSettings()
     """The page, the API, the probes and the metrics."""
-    notify: tuple[NotifySettings, ...] = ()
-    """Receivers of notifications, each a `[[notify]]` table."""
     limits: LimitSettings = LimitSettings()
     """Sizes of the queues and stores."""
     log: LogSettings = LogSettings()

@@ -2,14 +2,20 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    model_validator,
+)
+from pydantic_core import core_schema
 
 from rigwatch.core.equation import law_location, link_location
-from rigwatch.core.terms import HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA, family
+from rigwatch.core.terms import FAMILIES, HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA
 
 MAX_HOPS_IN_WINDOW = 1000
-
-Family = Literal["default", "power", "gap", "trig"]
 
 
 def _listed(value: object) -> object:
@@ -19,6 +25,12 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, int | float) else value
 
 
+def one_of(*names: str) -> GetPydanticSchema:
+    """`Literal`, for the names in a table."""
+    return GetPydanticSchema(lambda *_: core_schema.literal_schema(list(names)))
+
+
+Family = Annotated[str, one_of(*FAMILIES)]
 Listed = BeforeValidator(_listed)
 Chance = Annotated[float, Field(gt=0, lt=1)]
 
@@ -119,7 +131,7 @@ class RigSettings(ModelSettings):
         """A misspelt term is in no equation, so it would read as 0 and break its limit."""
         if not self.min_change and not self.limits:
             return self
-        offered = [term.name for each in self.library for term in family(each)]
+        offered = [term.name for each in self.library for term in FAMILIES[each]]
         forces = {INERTIA, *self.keep, *(self.terms or (*offered, HYSTERETIC_FORCE.name))}
         laws, levels = {term.name for term in HYSTERESIS_LAWS}, max(len(self.mass), 1)
         places = {link_location(level): forces for level in range(levels)}

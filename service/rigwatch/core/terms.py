@@ -1,4 +1,4 @@
-"""The candidate terms. A new built-in term is one line in `_FAMILIES`."""
+"""The candidate terms. A new built-in term is one line in `FAMILIES`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -114,7 +114,7 @@ def _hysteresis_laws() -> Iterable[Term]:
         yield _product(name, f"hysteresis term {name}", 4)
 
 
-_FAMILIES: dict[str, tuple[Term, ...]] = {
+FAMILIES: dict[str, tuple[Term, ...]] = {
     "default": (
         _product("1", "force offset", 0),
         _product("v", "damping", 0),
@@ -143,20 +143,15 @@ HYSTERESIS_LAWS = tuple(_hysteresis_laws())
 
 _BY_NAME = {
     term.name: term
-    for terms in (HYSTERESIS_LAWS, *_FAMILIES.values(), [HYSTERETIC_FORCE])
+    for terms in (HYSTERESIS_LAWS, *FAMILIES.values(), [HYSTERETIC_FORCE])
     for term in terms
 }
-
-
-def family(name: str) -> tuple[Term, ...]:
-    """The terms of one library."""
-    return _FAMILIES[name]
 
 
 def term_named(name: str) -> Term:
     """The built-in term that is spelt `name`."""
     if name not in _BY_NAME:
-        known = ", ".join(term.name for terms in _FAMILIES.values() for term in terms)
+        known = ", ".join(term.name for terms in FAMILIES.values() for term in terms)
         raise InputError(f"{name!r} is not a term. The terms are a, {known} and z")
     return _BY_NAME[name]
 

@@ -1,6 +1,7 @@
 """The daemon: a supervisor, and the shards that it keeps running.
 
 ```text
+config       the whole configuration, and the sinks that it asks for
 supervisor   holds state_dir, serves the web app, and replaces a shard that stops answering
   reshard      moves rigs and queued messages when the number of shards changes
   fleet        the web app's view of all shards

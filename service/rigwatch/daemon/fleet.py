@@ -7,9 +7,9 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 
-from rigwatch.config import Config
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.samples import Block
+from rigwatch.daemon.config import Config
 from rigwatch.daemon.health import Trouble
 from rigwatch.daemon.keeper import Keeper, Overdue
 from rigwatch.daemon.metrics import exposition

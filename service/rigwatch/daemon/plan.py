@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rigwatch.config import Config
+from rigwatch.daemon.config import Config
 from rigwatch.daemon.routing import Router
 from rigwatch.io.state.layout import Layout
 from rigwatch.io.state.members import Members

@@ -11,7 +11,7 @@ and 2 is received twice, and its second copy is dropped like any other repeat.
 
 from contextlib import ExitStack, closing
 
-from rigwatch.config import Config
+from rigwatch.daemon.config import Config
 from rigwatch.daemon.intake import Intake
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Protocol
 
-from rigwatch.config import Config, RigConfig, check_rig_name
+from rigwatch.config import RigConfig, check_rig_name
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import matches, rig_of, subscriptions
+from rigwatch.daemon.config import Config
 
 
 class Places(Protocol):

@@ -16,7 +16,6 @@ from rigwatch.daemon.intake import Intake
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.turn import LiveRig, Turns
-from rigwatch.io.sinks import sinks_of
 from rigwatch.io.state.evidence import Evidence
 from rigwatch.io.state.store import Entry, Store
 from rigwatch.io.threads import task_group
@@ -33,7 +32,7 @@ class Shard:
         config = plan.config
         self._plan, self._store = plan, store
         self._metrics = metrics = Metrics(plan.shard)
-        router, sinks = plan.router(), sinks_of(config)
+        router, sinks = plan.router(), list(config.sinks())
         turns = Turns(sinks, Evidence(config.state_dir), config.limits.evidence_mb * 1e6, metrics)
         self._fitter = Fitter(plan, store, router, turns, self._on_stored)
         self._intake = Intake(plan, store, router, metrics, self._fitter.wake)

@@ -4,15 +4,14 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
-from rigwatch.config import Config
 from rigwatch.core.events import Event
 from rigwatch.daemon.cluster import on_cluster
+from rigwatch.daemon.config import Config, preflight
 from rigwatch.daemon.fleet import Shards
 from rigwatch.daemon.host import Host, Lost
 from rigwatch.daemon.keeper import Keeper
 from rigwatch.daemon.logs import log, start_logging
 from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.preflight import preflight
 from rigwatch.daemon.processes import Processes
 from rigwatch.daemon.reshard import settle
 from rigwatch.io.mqtt import BrokerError

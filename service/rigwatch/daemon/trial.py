@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rigwatch.config import Config, RigConfig
+from rigwatch.config import RigConfig
 from rigwatch.core.discovery.wiring import wiring_faults
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder, Rejected, matches, rig_of, subscriptions
+from rigwatch.daemon.config import Config
 from rigwatch.daemon.routing import Router, Unroutable
 from rigwatch.io.mqtt import BrokerError, connect
 

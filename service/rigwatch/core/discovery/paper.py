@@ -17,7 +17,7 @@ from rigwatch.core.regression.model import BASE, Link, Model
 from rigwatch.core.regression.rows import Run
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import ModelSettings
-from rigwatch.core.terms import State, Term, family
+from rigwatch.core.terms import FAMILIES, State, Term
 
 NOT_IN_PAPER = ("|x|", "x*|x|")
 
@@ -34,7 +34,7 @@ def paper_links(model: Model, settings: ModelSettings, state: Array | None = Non
     `state` gives those spreads. A monitor gives none, since its terms must keep their names.
     """
     check_paper_applies(model)
-    links, trigonometric = [], family("trig") if state is None else _of_scaled_state(state)
+    links, trigonometric = [], FAMILIES["trig"] if state is None else _of_scaled_state(state)
     for link in model.links:
         terms = link.terms
         if not link.is_law and not settings.terms:
@@ -57,7 +57,7 @@ def _of_scaled_state(state: Array) -> tuple[Term, ...]:
         return Term(name, name, function=lambda at, _: term.evaluate(State(*np.divide(at, spread))))
 
     x, v = (float(f"{np.std(each):.3g}") or 1.0 for each in state[:2])
-    return tuple(scaled(term, x if "(x)" in term.name else v) for term in family("trig"))
+    return tuple(scaled(term, x if "(x)" in term.name else v) for term in FAMILIES["trig"])
 
 
 def paper_state(model: Model, run: Run, rate: float) -> tuple[Array, Array]:

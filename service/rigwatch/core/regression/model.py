@@ -11,13 +11,13 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.samples import MOTIONS, NUMBERED, Array, Indices, quantity_of
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.terms import (
+    FAMILIES,
     HYSTERESIS_LAWS,
     HYSTERETIC_FORCE,
     INERTIA,
     ODD_COST,
     OFFSET,
     Term,
-    family,
     meaning_of,
     term_named,
 )
@@ -229,7 +229,7 @@ def _candidates(
             raise InputError(f"the term {term.name} needs the channel hysteretic_force")
     if settings.terms:
         return tuple(named.values())
-    offered = [term for name in sorted(set(settings.library)) for term in family(name)]
+    offered = [term for name in sorted(set(settings.library)) for term in FAMILIES[name]]
     offered += [HYSTERETIC_FORCE] * hysteretic
     terms = {term.name: term for term in offered if sees_offset or term.name != OFFSET}
     return tuple((terms | own | named).values())

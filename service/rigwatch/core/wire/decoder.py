@@ -19,7 +19,7 @@ from rigwatch.core.wire.limits import MAX_VALUES, Rejected, at_most, check_size
 from rigwatch.core.wire.mapping import streams_of
 from rigwatch.core.wire.packets import Packet, Tally, block_of, tally
 from rigwatch.core.wire.pairing import Pairing
-from rigwatch.core.wire.settings import RIG, SourceSettings
+from rigwatch.core.wire.settings import NATIVE, RIG, SourceSettings
 from rigwatch.core.wire.skew import SkewGuard
 from rigwatch.core.wire.stamps import JitterTest, Placed, StampClock
 from rigwatch.core.wire.topics import matches
@@ -48,7 +48,7 @@ class Decoder:
     def __init__(self, rig: str, source: SourceSettings) -> None:
         layout = self._layout = source.payload
         self.topics = tuple(topic.replace(RIG, rig) for topic in source.topic_patterns())
-        self._streams = [] if layout.format == "rigwatch" else streams_of(rig, source)
+        self._streams = [] if layout.format == NATIVE else streams_of(rig, source)
         self._settings = source.model_dump_json(
             include={"rate", "payload", "channels"}, exclude_defaults=True
         )
@@ -56,7 +56,7 @@ class Decoder:
         is_split = len(fast) > 1 and not layout.together
         # A lone stream with stamps needs no counter to align it, only to order it.
         is_counted = layout.counts and (
-            is_split or layout.counts != "messages" or (layout.format != "line" and not layout.time)
+            is_split or layout.counts != "messages" or not layout.time_path
         )
         paired = tuple(name for stream in fast for name in stream.fields)
         self._aligner = Aligner(source, source.channels if is_split else ())
@@ -133,7 +133,7 @@ class Decoder:
             return [(0, native.decode(payload))]
         streams = [(k, each) for k, each in enumerate(self._streams) if matches(each.topic, topic)]
         packets, values, absent = [], 0, None
-        for record in FORMATS[self._layout.format](payload, self._layout) if streams else ():
+        for record in FORMATS[self._layout.format].read(payload, self._layout) if streams else ():
             for number, stream in streams:
                 if not stream.takes(record):
                     continue

@@ -1,14 +1,15 @@
 """Messages to records: nested plain values, which paths then address.
 
-A new format is one function here, with its name in `FORMATS` and in `PayloadSettings.format`.
+A new encoding is a function here, and its entry in `FORMATS`.
 """
 
 import codecs
 import re
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
@@ -21,7 +22,13 @@ from rigwatch.core.wire.limits import (
     at_most,
     check_json,
 )
-from rigwatch.core.wire.settings import NUMBER_TYPES, PayloadSettings
+
+# The types of a binary layout, with their codes in `struct` and NumPy.
+NUMBER_TYPES = {
+    **{"u8": "B", "u16": "H", "u32": "I", "u64": "Q"},
+    **{"i8": "b", "i16": "h", "i32": "i", "i64": "q"},
+    **{"f32": "f", "f64": "d"},
+}
 
 # Every repeat is possessive, so no line can make these backtrack.
 _NAME = r"(?:[^\\,= ]++|\\.)++"
@@ -36,6 +43,27 @@ _ESCAPE = re.compile(r"\\([,= ])")
 _ESCAPE_IN_TEXT = re.compile(r'\\(["\\])')
 
 
+class Layout(Protocol):
+    """The keys of a payload's table that say how its bytes are laid out."""
+
+    header: tuple[str, ...]
+    values: str
+    interleaved: int
+    byte_order: Literal["little", "big"]
+
+
+@dataclass(frozen=True)
+class Format:
+    """`keys` are those of `Layout` that it reads. The rest are defaults that it brings: the path to
+    a channel's readings, the path to the stamp, and the stamp's unit."""
+
+    read: Callable[[bytes, Layout], list[Any]]
+    keys: tuple[str, ...] = ()
+    field: str | None = None
+    time: str | None = None
+    time_unit: str = "s"
+
+
 def load_json(payload: bytes) -> Any:
     check_json(payload)
     try:
@@ -44,7 +72,7 @@ def load_json(payload: bytes) -> Any:
         raise Rejected("malformed", f"{error!s:.200}") from None
 
 
-def json_records(payload: bytes, layout: PayloadSettings) -> list[Any]:
+def json_records(payload: bytes, layout: Layout) -> list[Any]:
     """One JSON value, or each member of an array of objects or arrays."""
     value = load_json(payload)
     is_batch = isinstance(value, list) and value and isinstance(value[0], dict | list)
@@ -61,7 +89,7 @@ def _binary_layout(
     return [name for _, name in words], header, np.dtype(order + NUMBER_TYPES[values])
 
 
-def binary_records(payload: bytes, layout: PayloadSettings) -> list[Any]:
+def binary_records(payload: bytes, layout: Layout) -> list[Any]:
     """The header's fields by name, and `values` as float64."""
     names, header, dtype = _binary_layout(layout.header, layout.values, layout.byte_order)
     row = dtype.itemsize * layout.interleaved
@@ -78,7 +106,7 @@ def binary_records(payload: bytes, layout: PayloadSettings) -> list[Any]:
     return [record]
 
 
-def line_records(payload: bytes, layout: PayloadSettings) -> list[Any]:
+def line_records(payload: bytes, layout: Layout) -> list[Any]:
     """For each line of line protocol: its tags and fields by name, `measurement` and `time`."""
     at_most(payload.rstrip().count(b"\n") + 1, MAX_RECORDS, "lines")
     at_most(payload.count(b"="), MAX_FIELDS, "tags and fields")
@@ -111,8 +139,8 @@ def _plain(name: str) -> str:
     return _ESCAPE.sub(r"\1", name) if "\\" in name else name
 
 
-FORMATS: dict[str, Callable[[bytes, PayloadSettings], list[Any]]] = {
-    "json": json_records,
-    "binary": binary_records,
-    "line": line_records,
+FORMATS = {
+    "json": Format(json_records),
+    "binary": Format(binary_records, ("header", "values", "interleaved", "byte_order"), "values"),
+    "line": Format(line_records, time="time", time_unit="ns"),
 }

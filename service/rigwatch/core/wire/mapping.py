@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from rigwatch.core.wire.formats import FORMATS
 from rigwatch.core.wire.limits import Rejected, checked_rate, checked_time, missing
 from rigwatch.core.wire.packets import Packet
 from rigwatch.core.wire.settings import RIG, PayloadSettings, SourceSettings
@@ -44,7 +45,7 @@ class Stream:
         if len(absent) == len(channels):
             raise missing(" or ".join(self.fields.values()), record)
         packet = packet_of(channels | dict.fromkeys(absent), self._rate(record))
-        stamp = layout.time or ("time" if layout.format == "line" else None)
+        stamp = layout.time_path
         if stamp and not (self.is_slow and _find(record, stamp) is _ABSENT):
             before = (packet.samples - 1) / packet.rate if layout.stamp == "last" else 0
             packet.time = checked_time(self._seconds(record, stamp) - before)
@@ -70,7 +71,7 @@ class Stream:
             except ValueError:
                 raise Rejected("bad_time", f"{path} is {stamp[:40]!r}, not ISO 8601") from None
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        unit = layout.time_unit or ("ns" if layout.format == "line" else "s")
+        unit = layout.time_unit or FORMATS[layout.format].time_unit
         # Whole numbers stay whole until this one, correctly rounded, division.
         seconds = exact_number(path, stamp) / _TICKS_IN_A_SECOND[unit]
         if layout.nanoseconds:

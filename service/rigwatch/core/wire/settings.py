@@ -5,16 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from rigwatch.core.samples import QUANTITIES, is_channel
-from rigwatch.core.settings import Listed, Settings
+from rigwatch.core.settings import Listed, Settings, one_of
+from rigwatch.core.wire.formats import FORMATS, NUMBER_TYPES
 
 RIG = "{rig}"
+NATIVE = "rigwatch"
 DEFAULT_TOPIC = f"rigwatch/{RIG}/samples"
-# The types of a binary layout, with their codes in `struct` and NumPy.
-NUMBER_TYPES = {
-    **{"u8": "B", "u16": "H", "u32": "I", "u64": "Q"},
-    **{"i8": "b", "i16": "h", "i32": "i", "i64": "q"},
-    **{"f32": "f", "f64": "d"},
-}
 
 
 def _topic(topic: str) -> str:
@@ -55,7 +51,7 @@ class ChannelSettings(Settings):
     topic: Topic | None = None
     """Its own topic, in place of the payload's."""
     where: Where = Field(default_factory=dict)
-    """Values that a message must have to hold this channel, by their paths."""
+    """Values that a message must have to hold this channel, besides the payload's."""
     rate: float | None = Field(default=None, gt=0)
     """Its own rate, in place of the rig's."""
     scale: float = 1.0
@@ -76,14 +72,14 @@ class ChannelSettings(Settings):
 class PayloadSettings(Settings):
     """How a device's messages are laid out. A path is keys joined by dots: `traces.x`."""
 
-    format: Literal["rigwatch", "json", "binary", "line"] = "rigwatch"
+    format: Annotated[str, one_of(NATIVE, *FORMATS)] = NATIVE
     """`rigwatch` is our own payload, and `line` is InfluxDB's line protocol."""
     topic: Topic = DEFAULT_TOPIC
     """The MQTT topic or filter. `{rig}` stands for the rig's name."""
     where: Where = Field(default_factory=dict)
     """Values that a message must have to be this rig's, by their paths."""
     time: str | None = None
-    """The path to the time stamp: ISO 8601 text, or a number in `time_unit`."""
+    """The path to the stamp: a number in `time_unit`, or ISO 8601 text, UTC if it has no offset."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     """The unit of a numeric stamp; by default `s`, or `ns` in line protocol."""
     nanoseconds: str | None = None
@@ -105,7 +101,8 @@ class PayloadSettings(Settings):
     wait: float = Field(default=5.0, gt=0, le=600)
     """Seconds of sample time for which a missing message or channel is waited for."""
     header: Annotated[tuple[Annotated[str, AfterValidator(_header_field)], ...], Listed] = ()
-    """Binary: the fields before the values, each a type and a name."""
+    """Binary: the fields before the values, each a type and a name. The types are `u8` to `u64`,
+    `i8` to `i64`, `f32` and `f64`."""
     values: Annotated[str, AfterValidator(_number_type)] = "f32"
     """Binary: the type of the values."""
     interleaved: int = Field(default=1, ge=1, le=256)
@@ -113,17 +110,24 @@ class PayloadSettings(Settings):
     byte_order: Literal["little", "big"] = "little"
     """Binary: the order of bytes in every number."""
 
+    @property
+    def time_path(self) -> str | None:
+        """The path to a device's stamp, if its messages have one."""
+        return self.time or FORMATS[self.format].time
+
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        unused = set() if self.format == "binary" else set(_BINARY_KEYS)
-        if self.format == "rigwatch":
+        unused = {key for each in FORMATS.values() for key in each.keys}
+        if self.format == NATIVE:
             unused |= _DEVICE_KEYS
+        else:
+            unused -= set(FORMATS[self.format].keys)
         for key in sorted(unused):
             if getattr(self, key) != type(self).model_fields[key].get_default(
                 call_default_factory=True
             ):
                 raise ValueError(f"`{key}` has no meaning with format = {self.format!r}")
-        if self.format in ("json", "binary") and not (self.time or self.counter):
+        if self.format != NATIVE and not (self.time_path or self.counter):
             raise ValueError("give `time` or `counter`: arrival time is never sample time")
         if (self.counter is None) != (self.counts is None):
             raise ValueError("`counter` and `counts` (messages or samples) go together")
@@ -134,7 +138,6 @@ class PayloadSettings(Settings):
         return self
 
 
-_BINARY_KEYS = {"header", "values", "interleaved", "byte_order"}
 _DEVICE_KEYS = {"where", "time", "time_unit", "nanoseconds", "rate", "interval", "counter"}
 
 
@@ -169,7 +172,7 @@ class SourceSettings(Settings):
         payload = self.payload
         if self.max_rigs and not all(RIG in topic for topic in self.topic_patterns()):
             raise ValueError(f"with `max_rigs`, every topic needs {RIG} as one of its levels")
-        if payload.format == "rigwatch":
+        if payload.format == NATIVE:
             for name, channel in self.channels.items():
                 if channel.field or channel.topic or channel.where:
                     raise ValueError(f"to say where {name} is in a message, set `payload.format`")
@@ -190,8 +193,7 @@ class SourceSettings(Settings):
 
     def field_of(self, channel: str) -> str:
         """The path to a channel's readings."""
-        default = "values" if self.payload.format == "binary" else channel
-        return self.channels[channel].field or default
+        return self.channels[channel].field or FORMATS[self.payload.format].field or channel
 
     def topic_patterns(self) -> tuple[str, ...]:
         """Each topic as it was written, once."""

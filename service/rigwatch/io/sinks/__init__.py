@@ -1,17 +1,17 @@
-"""Where events go. A new destination is a `Sink`, and a line in `sinks_of`."""
+"""Where events go. A new destination is a module here, and its table in `Destinations`."""
 
-from rigwatch.config import Config
+from rigwatch.core.settings import Settings
 from rigwatch.io.sinks.base import Refused, Send, Sink, Unavailable
-from rigwatch.io.sinks.influx import InfluxSink
-from rigwatch.io.sinks.mqtt import MqttSink
-from rigwatch.io.sinks.notify import NotifySink
+from rigwatch.io.sinks.influx import InfluxSettings
+from rigwatch.io.sinks.notify import NotifySettings
 
-__all__ = ["Refused", "Send", "Sink", "Unavailable", "sinks_of"]
+__all__ = ["Destinations", "Refused", "Send", "Sink", "Unavailable"]
 
 
-def sinks_of(config: Config) -> list[Sink]:
-    """Raises `InputError` for settings that cannot work. Nothing is connected yet."""
-    sinks: list[Sink] = [MqttSink(config.mqtt)]
-    if config.influxdb:
-        sinks.append(InfluxSink(config.influxdb))
-    return sinks + [NotifySink(index, each) for index, each in enumerate(config.notify)]
+class Destinations(Settings):
+    """The configuration's tables that each make a `sink`, whose name is the table's key."""
+
+    influxdb: InfluxSettings | None = None
+    """The database, if there is one."""
+    notify: tuple[NotifySettings, ...] = ()
+    """Receivers of notifications, each a `[[notify]]` table."""

@@ -2,16 +2,20 @@
 
 import gzip
 import math
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Self
 
 import httpx
 import urllib3
 from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
+from pydantic import Field, field_validator, model_validator
 
-from rigwatch.config import InfluxSettings
+from rigwatch.config.files import Secret
+from rigwatch.config.servers import Server, checked_url
 from rigwatch.core.equation import written
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event
 from rigwatch.io.sinks.base import Refused, Send, Unavailable
@@ -25,13 +29,47 @@ _FOR_GOOD = (400, 413, 422)
 Write = Callable[[bytes], None]
 
 
+class InfluxSettings(Server):
+    """The database: `database` on 1.x; `bucket` and `token` on 2.x and 3."""
+
+    url: str = "http://127.0.0.1:8086"
+    """`http://host:port`, or `https://host:port` for TLS."""
+    database: str | None = Field(None, min_length=1)
+    """On 1.x, the database. It is created if it is missing and the user may do so."""
+    org: str | None = None
+    """On 2.x, the organisation. Version 3 needs none."""
+    bucket: str | None = Field(None, min_length=1)
+    """On 2.x the bucket, and on 3 the database."""
+    token: Secret | None = None
+    """On 2.x and 3, the API token: `{ env = "NAME" }`, `{ file = "path" }` or the text itself."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        return checked_url(url, "http", 8086)
+
+    @model_validator(mode="after")
+    def _is_one_version(self) -> Self:
+        if bool(self.database) == bool(self.bucket):
+            raise ValueError("give either `database` (1.x) or `bucket` (2.x and 3)")
+        if self.database and (self.token or self.org):
+            raise ValueError("`token` and `org` go with `bucket`; 1.x takes `username`, `password`")
+        if self.bucket and self.username:
+            raise ValueError("`username` goes with `database`; 2.x and 3 take `token`")
+        if self.token and not re.fullmatch(r"[!-~]+", self.token.get_secret_value()):
+            raise ValueError("`token` may hold only ASCII characters, and no spaces")
+        return self
+
+    def sink(self, name: str) -> "InfluxSink":
+        return InfluxSink(name, self)
+
+
 class InfluxSink:
-    name = "influxdb"
     batch = 1000
     longest_wait = 10.0
 
-    def __init__(self, settings: InfluxSettings) -> None:
-        self._settings = settings
+    def __init__(self, name: str, settings: InfluxSettings) -> None:
+        self.name, self._settings = name, settings
         self._tls = tls_context(settings) if settings.uses_tls else None
 
     def render(self, event: Event) -> bytes:

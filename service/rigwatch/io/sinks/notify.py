@@ -6,24 +6,38 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from rigwatch.config import NotifySettings
+from rigwatch.config.files import Secret
 from rigwatch.core.errors import InputError
-from rigwatch.core.events import AlertEvent, Event
+from rigwatch.core.events import AlertEvent, Event, Severity
+from rigwatch.core.settings import Settings
 from rigwatch.io.sinks.base import Send, Unavailable
 from rigwatch.io.threads import in_thread
 
 TIMEOUT_S = 60
 
 
+class NotifySettings(Settings):
+    """One receiver of notifications."""
+
+    url: Secret
+    """An Apprise URL, such as `mailto://…` or `json://…`. It is a secret, and may be given as
+    `{ env = "NAME" }` or `{ file = "path" }`."""
+    severity: Severity = "warning"
+    """The lowest severity that this receiver is told of."""
+
+    def sink(self, name: str) -> "NotifySink":
+        return NotifySink(name, self)
+
+
 class NotifySink:
     batch = 1
     longest_wait = 300.0
 
-    def __init__(self, index: int, settings: NotifySettings) -> None:
+    def __init__(self, name: str, settings: NotifySettings) -> None:
         import apprise  # Slow to load, and most daemons have no receiver.
 
         logging.getLogger("apprise").disabled = True  # It quotes addresses, which are secrets.
-        self.name = f"notify.{index}"
+        self.name = name
         self._only_critical = settings.severity == "critical"
         self._receiver = apprise.Apprise()
         if not self._receiver.add(settings.url.get_secret_value()):
