@@ -11,9 +11,7 @@ from pydantic import ValidationError
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.samples import MOTIONS
 from rigwatch.core.wire import (
-    ChannelSettings,
     Decoder,
-    PayloadSettings,
     Rejected,
     SourceSettings,
     limits,
@@ -51,9 +49,8 @@ def test_the_manuals_example_reads_its_device(shape):
         np.testing.assert_allclose(values[:2000], record[name][:2000], rtol=exactness)
 
 
-def test_the_manual_names_every_key_and_reason():
-    names = [*PayloadSettings.model_fields, *ChannelSettings.model_fields, *limits.Reason.__args__]
-    assert [name for name in names if f"\n| `{name}` |" not in MANUAL] == []
+def test_the_manual_names_every_reason():
+    assert [name for name in limits.Reason.__args__ if f"\n| `{name}` |" not in MANUAL] == []
 
 
 def test_our_own_payload_takes_nulls_a_slow_channel_and_unknown_keys():

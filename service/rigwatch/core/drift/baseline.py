@@ -45,6 +45,7 @@ class Normal:
     noise: float  # the whitened variance of a window's residual
     error: float  # its plain root mean square
     force: float
+    nonlinear: float  # the whitened variance of the nonlinear terms' force
     slips: Array  # shape (2, 4): see `slips_in`
     resting: float
 
@@ -84,10 +85,8 @@ class Yardstick:
         self._wander: Array = np.hypot(least / self.sigmas, self.normal.scatter)[: link.inertia + 1]
         self._inflation = float(np.median(tuning.inflation[self.normal.fit.columns]))
         self._usual = residual_weights(link, self.normal.fit.values)
-        nonlinear = self.normal.fit.values.copy()
-        nonlinear[[*link.linear, link.inertia, link.index.get(OFFSET, link.inertia)]] = 0.0
-        self._is_nonlinear = bool(nonlinear.any())
-        self._unsure = limit.LOST_IN_INTEGRATION * lens.model.integrates * nonlinear
+        self._nonlinear = nonlinear_part(link, self.normal.fit.values)
+        self._lost = limit.LOST_IN_INTEGRATION * lens.model.integrates * self._nonlinear
         self._target = regression(link, tuning.misfit)[0]
         self._regressors = regressors_of(link, tuning.misfit, range(link.inertia))
 
@@ -129,10 +128,13 @@ class Yardstick:
         freest = gram.noise(weights) / max(weights[link.load] ** 2, 1e-300)
         variance = min(freest * gram.rows / max(gram.rows - used, 1.0), gram.noise(error))
         healthy = self._healthy_noise(gram)
+        # A force that the motion does not account for is the change itself, as when a damper
+        # tightens. The misfit that it brings must not hide it.
+        surplus = self.level(gram) ** 2 / max(self._predicted_level(gram), 1.0) ** 2
         # What is left beyond a healthy residual does not average out over the rows.
         lasting = max(variance - limit.HEALTHY_RESIDUAL * healthy, 0.0) * gram.rows
         lasting *= (limit.LEAST_OVER_MISFIT / limit.SIGMAS) ** 2
-        spread = max(variance / self._surplus(gram), self.normal.noise) * self._inflation + lasting
+        spread = max(variance / max(surplus, 1.0), self.normal.noise) * self._inflation + lasting
         evidence = Evidence(
             weigh(gram.white, weights, error, wander, self.normal.shared, spread), wander
         )
@@ -158,7 +160,7 @@ class Yardstick:
         if not gram.noise(weights) < 4 * gram.noise(self._usual):
             weights = self._usual  # A dead channel makes nonsense of a fit.
         matters = self.normal.error**2 + (limit.LEAST_MISMATCH_SHARE * self.normal.force) ** 2
-        if gram.power(weights) <= matters + gram.power(self._unsure):
+        if gram.power(weights) <= matters + gram.power(self._lost):
             return 1.0
         return gram.noise(weights) / self._healthy_noise(gram)
 
@@ -183,24 +185,28 @@ class Yardstick:
         fall = max(1 - self.level(gram), 0.0)
         friction = abs(normal.fit.values[link.index["sgn(v)"]]) if "sgn(v)" in link.index else 0.0
         misfit = fall * (limit.LEAST_NEW_SHARE * normal.force + fall * friction)
-        misfit += gram.power(self._unsure) ** 0.5 * (link.odd_costs > 0)
+        misfit += gram.power(self._lost) ** 0.5 * (link.odd_costs > 0)
         moved = np.minimum(misfit / (gram.rms + 1e-300), 1e3 * normal.least) / limit.SIGMAS
         return np.asarray(np.hypot(np.fmin(np.abs(bias), np.abs(normal.fit.values)) / 2, moved))
 
-    def _surplus(self, gram: Gram) -> float:
-        """Where the motion is imposed, a force that outgrows it is the change itself. Its misfit
-        grows alike, by this factor in variance, and must not hide it."""
-        if self.link.mass != 0 or not self.tuning.misfit:
-            return 1.0
+    def _predicted_level(self, gram: Gram) -> float:
+        """The force that the healthy rig needs for this motion, over the baseline's."""
         normal = self.normal
-        predicted = gram.variance(normal.fit.values) + normal.error**2
-        return max(gram.spread(self.link.load) ** 2 / max(predicted, normal.force**2), 1.0)
+        return float((gram.variance(normal.fit.values) + normal.error**2) ** 0.5 / normal.force)
 
     def _healthy_noise(self, gram: Gram) -> float:
-        level = max(self.level(gram), 1.0)
-        if self._is_nonlinear and self.link.mass != 0:
-            level *= max(level / limit.USUAL_LEVEL, 1.0) ** 2
-        return self.normal.noise * level**2
+        """A healthy residual grows with the force or, where that grows faster, with the nonlinear
+        terms. Silverbox's stays at 0.28 of its cubic spring's force, from 2 to 7 times the drive."""
+        normal = self.normal
+        bend = gram.noise(self._nonlinear) / normal.nonlinear if self._nonlinear.any() else 0.0
+        return normal.noise * max(1.0, self.level(gram) ** 2, bend)
+
+
+def nonlinear_part(link: Link, values: Array) -> Array:
+    """The values of the nonlinear terms alone."""
+    nonlinear = values.copy()
+    nonlinear[[*link.linear, link.inertia, link.index.get(OFFSET, link.inertia)]] = 0.0
+    return nonlinear
 
 
 def noise_bias(link: Link, tuning: Tuning, gram: Gram, columns: list[int]) -> Array:

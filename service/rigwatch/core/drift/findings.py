@@ -18,6 +18,8 @@ from rigwatch.core.window.distortions import DISTORTIONS
 from rigwatch.core.window.lens import MASS
 from rigwatch.core.window.totals import Window
 
+# From this many times the baseline's force, a message says so.
+NOTABLE_LEVEL = 1.5
 NOT_JUDGED = "The structure is not being judged."
 
 
@@ -118,7 +120,7 @@ def _alike(rivals: list[str]) -> str:
 
 def _drive_note(yardstick: Yardstick, gram: Gram) -> str:
     level = yardstick.level(gram)
-    if yardstick.link.mass == 0 or level < limit.USUAL_LEVEL**2:
+    if yardstick.link.mass == 0 or level < NOTABLE_LEVEL:
         return ""
     return f" The force is {level:.2g} times the baseline's, which may never have shown this."
 

@@ -14,7 +14,14 @@ from rigwatch.core.discovery.fit import (
     residual_weights,
 )
 from rigwatch.core.drift import thresholds as limit
-from rigwatch.core.drift.baseline import Baseline, Normal, Yardstick, noise_bias, slips_in
+from rigwatch.core.drift.baseline import (
+    Baseline,
+    Normal,
+    Yardstick,
+    noise_bias,
+    nonlinear_part,
+    slips_in,
+)
 from rigwatch.core.regression.gram import Gram, total
 from rigwatch.core.regression.model import Link
 from rigwatch.core.samples import Array
@@ -179,6 +186,7 @@ class _Study:
             noise=self._noise(),
             error=self._error(),
             force=force_scale(link, typical, self.fit.values),
+            nonlinear=typical.noise(nonlinear_part(link, self.fit.values)),
             slips=np.array([slips.mean(axis=0), wander]),
             resting=float(np.mean([each.window.resting[self.index] for each in self.lessons])),
         )

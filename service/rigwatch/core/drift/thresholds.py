@@ -26,9 +26,6 @@ VANISHED_SHARE = 0.1
 HEALTHY_RESIDUAL = 2.0
 MISMATCH_RESIDUAL = 4.0
 LEAST_MISMATCH_SHARE = 0.02  # of the force
-# A steady drive stays below this many times the baseline's. Beyond it, a nonlinear rig's error
-# may grow as the cube: Silverbox's doubles, for its force, at twice the drive.
-USUAL_LEVEL = 1.25
 # Integration loses the slowest motion, which is then missing from every nonlinear term. Under
 # another drive, that left up to about this share of their force as error.
 LOST_IN_INTEGRATION = 0.15
