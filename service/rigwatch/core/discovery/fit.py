@@ -142,6 +142,11 @@ def _as_force(
     return values, converted
 
 
+def unit_of(link: Link, shapes: dict[str, Shape], column: int) -> float:
+    """A column's coefficient over its term's physical one."""
+    return shapes[link.name(column)].unit(link.terms[column]) if column in link.shaped else 1.0
+
+
 def coefficient_of(
     link: Link,
     shapes: dict[str, Shape],

@@ -1,7 +1,7 @@
 """What a healthy rig is like, as plain data, and how one window of a link compares with it."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from rigwatch.core.discovery.fit import (
     regression,
     regressors_of,
     residual_weights,
+    unit_of,
 )
 from rigwatch.core.discovery.squares import freest_fit
 from rigwatch.core.drift import thresholds as limit
@@ -47,7 +48,7 @@ class Normal:
     force: float
     nonlinear: float  # the whitened variance of the nonlinear terms' force
     slips: Array  # shape (2, 4): see `slips_in`
-    resting: float
+    acceleration: float
 
 
 @dataclass(frozen=True)
@@ -80,15 +81,16 @@ class Yardstick:
         least = self.normal.least / settings.sensitivity
         for name, size in settings.min_change.items():
             if (column := link.index.get(name)) is not None and least[column]:
-                shape = tuning.shapes.get(name)
-                least[column] = size * (shape.unit(link.terms[column]) if shape else 1.0)
+                least[column] = size * unit_of(link, tuning.shapes, column)
         self._wander: Array = np.hypot(least / self.sigmas, self.normal.scatter)[: link.inertia + 1]
         self._inflation = float(np.median(tuning.inflation[self.normal.fit.columns]))
         self._usual = residual_weights(link, self.normal.fit.values)
         self._nonlinear = nonlinear_part(link, self.normal.fit.values)
         self._lost = limit.LOST_IN_INTEGRATION * lens.model.integrates * self._nonlinear
-        self._target = regression(link, tuning.misfit)[0]
-        self._regressors = regressors_of(link, tuning.misfit, range(link.inertia))
+        # A given mass can change too, and what that leaves is no noise.
+        unweighed = replace(link, mass=None) if least[link.inertia] else link
+        self._target = regression(unweighed, tuning.misfit)[0]
+        self._regressors = regressors_of(unweighed, tuning.misfit, range(link.inertia))
 
     def expected(self, temperature: float | None) -> Array:
         """The healthy coefficients at this temperature."""
@@ -97,6 +99,9 @@ class Yardstick:
         return self.normal.fit.values + self.normal.per_degree * (
             temperature - self.temperatures[1]
         )
+
+    def is_critical(self, column: int, size: float) -> bool:
+        return bool(size > limit.CRITICAL_OVER_LEAST * self.normal.least[column])
 
     def level(self, gram: Gram) -> float:
         """The force, over the baseline's."""
@@ -196,7 +201,7 @@ class Yardstick:
 
     def _healthy_noise(self, gram: Gram) -> float:
         """A healthy residual grows with the force or, where that grows faster, with the nonlinear
-        terms. Silverbox's stays at 0.28 of its cubic spring's force, from 2 to 7 times the drive."""
+        terms: Silverbox's stays at 0.28 of their force, from 3 to 7 times the drive."""
         normal = self.normal
         bend = gram.noise(self._nonlinear) / normal.nonlinear if self._nonlinear.any() else 0.0
         return normal.noise * max(1.0, self.level(gram) ** 2, bend)

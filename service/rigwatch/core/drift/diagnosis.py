@@ -17,7 +17,7 @@ from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.evidence import HEAVIEST
 from rigwatch.core.drift.explanation import Account, Explanation, account_for, review
 from rigwatch.core.drift.hypotheses import Hypothesis, hypotheses_for
-from rigwatch.core.drift.symptoms import symptoms_in
+from rigwatch.core.drift.symptoms import symptoms_in, without_clipping
 from rigwatch.core.errors import CannotTell
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.rows import Run
@@ -55,7 +55,8 @@ class Case:
     def diagnose(self) -> Explanation:
         as_before = self._judge(self.earlier.corrections)
         broken = max(each.residual for each in as_before.accounts) > limit.HEALTHY_RESIDUAL
-        if symptoms := symptoms_in(self.lens, self.baseline, self.runs, broken):
+        symptoms = symptoms_in(self.lens, self.baseline, self.runs, broken)
+        if symptoms := symptoms or self._grazing(as_before):
             return replace(self.earlier, symptoms=symptoms)
         shapes = self._rescan()
         best, rivals = (
@@ -84,6 +85,19 @@ class Case:
                 if not review(yardstick, account, gram, self.temperature).agrees:
                     return False
         return True
+
+    def _grazing(self, as_before: _Scenario) -> dict[str, str]:
+        """Slight clipping leaves the equation whole, and passes for new terms. Without the clipped
+        samples, they are gone."""
+        if self._new_changes(as_before):
+            for channel, symptom in symptoms_in(self.lens, self.baseline, self.runs).items():
+                runs = without_clipping(self.runs, self.lens.model.names.index(channel))
+                rest = replace(self, runs=runs)
+                if self.lens.rows_in(runs) > self.lens.rows_in(self.runs) / 2 and not (
+                    self._new_changes(rest._judge(self.earlier.corrections))
+                ):
+                    return {channel: symptom}
+        return {}
 
     def _rows(self, corrections: Corrections) -> list[Rows]:
         lens = replace(self.lens, corrections=corrections)

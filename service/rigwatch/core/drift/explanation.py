@@ -33,6 +33,12 @@ class Account:
     residual: float = 1.0
     unexplained: bool = False
 
+    def applied_to(self, healthy: Array) -> Array:
+        values = healthy.copy()
+        for column, change in self.changes.items():
+            values[column] += change.size
+        return values
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -72,7 +78,7 @@ def review(
         size, margin = sizes[column], limit.RELEASE_SIGMAS * stds[column]
         scores[column] = 0.0
         gone = size * np.sign(change.size) < margin < abs(size - change.size)
-        worse = not change.critical and _is_critical(yardstick, column, abs(size) - margin)
+        worse = not change.critical and yardstick.is_critical(column, abs(size) - margin)
         holds = holds and not gone and not worse
     holds = holds and largest(scores) < yardstick.sigmas
     if not holds and not careful:
@@ -103,10 +109,10 @@ def account_for(
     link, comparison = yardstick.link, yardstick.compare(gram, temperature)
     cause = yardstick.sigmas**2 / 2
     costs = cause + link.costs[: link.inertia + 1]
-    costs[list(link.shaped.values())] = np.inf
+    # A gap, an exponent or a given mass can move only by a correction.
+    costs[[*link.shaped.values(), *[link.inertia] * (link.mass is not None)]] = np.inf
     costs[[*earlier.changes, *reshaped]] = min(limit.RELEASE_SIGMAS**2 / 2, cause)
-    own = frozenset(yardstick.normal.fit.columns) - {*link.shaped.values()}
-    own = frozenset(column for column in own if yardstick.normal.least[column])
+    own = frozenset(column for column in yardstick.normal.fit.columns if costs[column] < np.inf)
     starts = {frozenset(), frozenset(earlier.changes), own}
     free, price = comparison.evidence.simplest(costs, starts)
 
@@ -116,10 +122,7 @@ def account_for(
     price += limit.MISMATCH_CAUSES * cause * float(np.fmin(growth, 1.0))
     price += float(np.sum(yardstick.slip_scores(gram) ** 2)) / 2
 
-    believed = comparison.expected.copy()
-    for column, change in earlier.changes.items():
-        believed[column] += change.size
-    departure = gram.noise(residual_weights(link, believed))
+    departure = gram.noise(residual_weights(link, earlier.applied_to(comparison.expected)))
     tolerated = 1.0 if earlier.unexplained else max(earlier.residual, 1.0)
     explained = residual < limit.MISMATCH_RESIDUAL * tolerated or (
         gram.noise(residual_weights(link, fit.values)) < limit.EXPLAINED_BUT_FOR * departure
@@ -139,11 +142,7 @@ def _change(
     rivals = sorted(
         {link.name(other) for other in close if other not in free} - {link.name(column)}
     )
-    critical = _is_critical(yardstick, column, abs(size))
+    critical = yardstick.is_critical(column, abs(size))
     return Change(
         float(comparison.expected[column]), size, float(fit.stds[column]), critical, rivals
     )
-
-
-def _is_critical(yardstick: Yardstick, column: int, size: float) -> bool:
-    return bool(size > limit.CRITICAL_OVER_LEAST * yardstick.normal.least[column])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rigwatch.core.discovery.fit import unit_of
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Yardstick
 from rigwatch.core.drift.explanation import Account, Change
@@ -71,7 +72,8 @@ def findings_of(watch: Watch, window: Window) -> Iterator[Finding]:
         where = place_of(link, len(watch.lens.model.masses) > 1 or len(links) > 1)
         if link.mass and (added := corrections.of(MASS).get(link.location)):
             message = f"Mass{where} {_moved(link.mass, link.mass + added)}.{alike}"
-            yield Finding("coefficient_drift", since, message, "warning", link.location, INERTIA,
+            severity = _severity(added / link.mass, limit.LEAST_MASS_OR_STIFFNESS)
+            yield Finding("coefficient_drift", since, message, severity, link.location, INERTIA,
                           baseline=link.mass, value=link.mass + added)  # fmt: skip
         if account.unexplained:
             yield _mismatch(link, account, since, where, note)
@@ -114,6 +116,10 @@ def _moved(old: float, new: float, std: float | None = None, in_percent: bool = 
     return f"{verb} {size} ({number(old)} to {with_doubt(new, std)})"
 
 
+def _severity(share: float, least: float) -> Severity:
+    return "critical" if abs(share) > limit.CRITICAL_OVER_LEAST * least else "warning"
+
+
 def _alike(rivals: list[str]) -> str:
     return f" A change in {' or '.join(rivals[:3])} would look the same." if rivals else ""
 
@@ -151,7 +157,8 @@ def _reshaped(yardstick: Yardstick, name: str, shape: Shape, since: float, where
     old, new = yardstick.tuning.shapes[name].value + shift, shape.value
     std = float(yardstick.normal.fit.stds[link.shaped[column]] / abs(values[column]))
     message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std)}."
-    return Finding("coefficient_drift", since, message, "warning", link.location, name, parameter,
+    severity = _severity((new - old) / (old or new), limit.LEAST_OTHER)
+    return Finding("coefficient_drift", since, message, severity, link.location, name, parameter,
                    baseline=old, value=new, std=std)  # fmt: skip
 
 
@@ -166,7 +173,7 @@ def _changed(
 ) -> Finding:
     link, name = yardstick.link, yardstick.link.name(column)
     term = link.terms[column] if column < len(link.terms) else None
-    unit = shapes[name].unit(term) if term and term.parameter else 1.0
+    unit = unit_of(link, shapes, column)
     old, new, std = (
         change.expected / unit,
         (change.expected + change.size) / unit,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rigwatch.core.discovery.choice import discover
+from rigwatch.core.discovery.doubts import confounding
 from rigwatch.core.discovery.fit import (
     Fit,
     Tuning,
@@ -188,7 +189,7 @@ class _Study:
             force=force_scale(link, typical, self.fit.values),
             nonlinear=typical.noise(nonlinear_part(link, self.fit.values)),
             slips=np.array([slips.mean(axis=0), wander]),
-            resting=float(np.mean([each.window.resting[self.index] for each in self.lessons])),
+            acceleration=typical.spread(link.inertia),
         )
 
     def yardstick(self, baseline: Baseline) -> Yardstick:
@@ -264,7 +265,11 @@ def _least_changes(link: Link, tuning: Tuning, gram: Gram, fit: Fit, error: floa
 
     peculiar = np.eye(link.width) - _shared(link, gram, fit)
     least = np.zeros(link.width)
-    for column in [*range(len(link.terms)), *[link.inertia] * (link.mass is None)]:
+    # A given mass is watched too, unless the motion cannot tell it from the other terms.
+    weighed = link.mass is None or (
+        link.mass > 0 and not confounding(replace(link, mass=None), tuning, gram, fit.columns)
+    )
+    for column in [*range(len(link.terms)), *[link.inertia] * weighed]:
         name, size = link.name(column), abs(fit.values[column])
         if not rms[column]:
             continue

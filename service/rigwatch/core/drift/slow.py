@@ -20,20 +20,17 @@ class SlowWatch:
     pool: Gram | None = None
     pooled: int = 0
 
-    def update(
-        self,
-        yardstick: Yardstick,
-        account: Account,
-        gram: Gram,
-        temperature: float | None,
-        scores: Array,
-    ) -> Account | None:
-        """Take a window that overlaps no earlier one. Return a better account, if there is one."""
-        if not largest(scores) < 2 * yardstick.sigmas:
-            return None  # A knock, or a change that one window can judge.
+    def wants(self, scores: Array, sigmas: float) -> bool:
+        """Note the z-scores of a window that overlaps no earlier one. Should it be pooled?"""
+        if not largest(scores) < 2 * sigmas:
+            return False  # A knock, or a change that one window can judge.
         self.scores = [*self.scores[1 - limit.SLOW_MEMORY :], scores]
-        if self.pool is None and not drifts(np.array(self.scores)):
-            return None
+        return self.pool is not None or drifts(np.array(self.scores))
+
+    def add(
+        self, yardstick: Yardstick, account: Account, gram: Gram, temperature: float | None
+    ) -> Account | None:
+        """Pool a window. Return a better account, if the pool shows one."""
         # Bring the window to the baseline's temperature, so that all can be pooled.
         warmed = yardstick.expected(temperature) - yardstick.normal.fit.values
         gram = gram.without(yardstick.link.load, warmed)

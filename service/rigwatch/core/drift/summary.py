@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rigwatch.core.discovery.adequacy import inadequacy
-from rigwatch.core.discovery.fit import equation_of
+from rigwatch.core.discovery.fit import equation_of, unit_of
 from rigwatch.core.drift.lessons import Learnt, Lesson, departures
 from rigwatch.core.drift.watch import Watch
 from rigwatch.core.events import BaselineEvent
@@ -35,10 +35,7 @@ def announce(
             if yardstick.normal.least[column] and (
                 column in fit.columns or not link.odd_costs[column]
             ):
-                unit = (
-                    tuning.shapes[name].unit(link.terms[column]) if name in tuning.shapes else 1.0
-                )
-                smallest[name] = float(sizes[column]) / unit
+                smallest[name] = float(sizes[column]) / unit_of(link, tuning.shapes, column)
     seconds = lessons[-1].time - lessons[0].time + watch.settings.window
     shares = [
         f"{size / abs(equation.terms[name].value):.1%} in {name}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rigwatch.core.drift.baseline import Baseline
-from rigwatch.core.regression.rows import Run
+from rigwatch.core.regression.rows import Run, runs_in
 from rigwatch.core.regression.spectrum import spectrum_of
 from rigwatch.core.samples import MOTIONS, Array, quantity_of
 from rigwatch.core.window.lens import Lens
@@ -45,11 +45,26 @@ def _dead(trace: Trace) -> bool:
     )
 
 
+def _flat_ends(samples: Array) -> list[float]:
+    """The ends of the range that hold far more samples than the next values in, as no real peak
+    does."""
+    values, counts = np.unique(samples, return_counts=True)
+    ends = (values[0], counts), (values[-1], counts[::-1])
+    return [value for value, end in ends if end[0] > max(4, 3 * end[1:4].max(initial=0))]
+
+
 def _clipped(trace: Trace) -> bool:
-    """An end of the range holds far more samples than the next value in, as no real peak does."""
-    _, counts = np.unique(trace.samples, return_counts=True)
-    least = max(0.002 * counts.sum(), 4)
-    return any(end[0] > max(least, 3 * end[1:4].max(initial=0)) for end in (counts, counts[::-1]))
+    return bool(_flat_ends(trace.samples))
+
+
+def without_clipping(runs: Sequence[Run], channel: int) -> list[Run]:
+    """The same runs, with gaps where one channel is at an end of its range."""
+    ends, kept = _flat_ends(np.concatenate([run.samples[channel] for run in runs])), list[Run]()
+    for run in runs:
+        kept += runs_in(
+            run.first, np.where(np.isin(run.samples[channel], ends), np.nan, run.samples)
+        )
+    return kept
 
 
 def _noisy(trace: Trace) -> bool:

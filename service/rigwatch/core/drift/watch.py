@@ -10,14 +10,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rigwatch.core.discovery.doubts import MOST_RESTING, STICKS, confounding
-from rigwatch.core.discovery.fit import Fit
+from rigwatch.core.discovery.doubts import STICKS, confounding
+from rigwatch.core.discovery.fit import Fit, residual_weights
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.diagnosis import Case
 from rigwatch.core.drift.explanation import Account, Explanation, review
 from rigwatch.core.drift.slow import SlowWatch
 from rigwatch.core.drift.symptoms import symptoms_in
+from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.rows import Run
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
@@ -91,22 +92,19 @@ class Watch:
             return "the rig hardly moves"
         if self.beliefs.explanation.symptoms:
             return None
-        for i, (yardstick, gram) in enumerate(zip(self.yardsticks, window.grams, strict=True)):
-            link, normal = yardstick.link, yardstick.normal
-            main = [column for column in link.linear if column in normal.fit.columns]
+        links = zip(self.yardsticks, self.beliefs.explanation.links, window.grams, strict=True)
+        for yardstick, account, gram in links:
+            link, believed = (
+                yardstick.link,
+                account.applied_to(yardstick.expected(window.temperature)),
+            )
+            if _sticks(yardstick, account, believed, gram):
+                return STICKS
+            main = [column for column in link.linear if column in yardstick.normal.fit.columns]
             if reason := confounding(link, yardstick.tuning, gram, main):
                 # A failed sensor confounds the terms too, but it also breaks the equation.
-                broken = (
-                    yardstick.leftover(gram, self._believed(i, window)) > limit.MISMATCH_RESIDUAL
-                )
+                broken = yardstick.leftover(gram, believed) > limit.MISMATCH_RESIDUAL
                 return None if broken else reason
-            sticks = window.resting[i] > max(MOST_RESTING / 2, 2 * normal.resting)
-            if (
-                sticks
-                and link.index.get("sgn(v)") in normal.fit.columns
-                and gram.spread(link.load) < normal.force / 2
-            ):
-                return STICKS
         return None
 
     def judge(self, rolling: Rolling, number: int, window: Window, fits: Sequence[Fit]) -> bool:
@@ -114,8 +112,7 @@ class Watch:
         beliefs, hops, time = self.beliefs, rolling.timeline.hops, number * self.settings.hop
         explanation = beliefs.explanation
         if explanation.symptoms:
-            shown = symptoms_in(self.lens, beliefs.baseline, self._runs(rolling, number - hops))
-            agrees = shown.keys() == explanation.symptoms.keys()
+            agrees = self._symptoms(rolling, number).keys() == explanation.symptoms.keys()
         else:
             links = list(zip(self.yardsticks, explanation.links, window.grams, fits, strict=True))
             reviews = [
@@ -129,9 +126,13 @@ class Watch:
                 calm[: len(each.scores)][np.abs(each.scores) < 2] = time
             if number % hops == 0 and not beliefs.waited:
                 for i, (stick, held, gram, _) in enumerate(links):
-                    better = beliefs.slow[i].update(
-                        stick, held, gram, window.temperature, reviews[i].scores
-                    )
+                    slow = beliefs.slow[i]
+                    # A few clipped peaks leave the equation whole, but would add up to new terms.
+                    if not slow.wants(reviews[i].scores, stick.sigmas) or self._symptoms(
+                        rolling, number
+                    ):
+                        continue
+                    better = slow.add(stick, held, gram, window.temperature)
                     if better and agrees:
                         accounts = [*explanation.links[:i], better, *explanation.links[i + 1 :]]
                         return self._believe(replace(explanation, links=accounts))
@@ -157,11 +158,7 @@ class Watch:
         reach = self.lens.reach / timeline.grid.rate / timeline.hop
         after = max(doubted - math.floor(reach / 3), number - timeline.hops - math.floor(reach))
         runs = self._runs(rolling, after)
-        rows = (
-            sum(max(run.samples.shape[1] - self.lens.reach, 0) for run in runs)
-            / self.lens.filters.step
-        )
-        if rows < limit.CLEAN_ROWS_SHARE * window.grams[0].rows:
+        if self.lens.rows_in(runs) < limit.CLEAN_ROWS_SHARE * window.grams[0].rows:
             return False
         lens = replace(self.lens, corrections=earlier.corrections)
         case = Case(lens, beliefs.baseline, self.yardsticks, earlier, runs, window.temperature)
@@ -187,11 +184,24 @@ class Watch:
         beliefs.stirred = beliefs.doubted = None
         return True
 
-    def _believed(self, index: int, window: Window) -> Array:
-        values = self.yardsticks[index].expected(window.temperature).copy()
-        for column, change in self.beliefs.explanation.links[index].changes.items():
-            values[column] += change.size
-        return values
+    def _symptoms(self, rolling: Rolling, number: int) -> dict[str, str]:
+        runs = self._runs(rolling, number - rolling.timeline.hops)
+        return symptoms_in(self.lens, self.beliefs.baseline, runs)
 
     def _runs(self, rolling: Rolling, after: int) -> list[Run]:
         return mended_runs(rolling.timeline, self.lens.model.names, after)
+
+
+def _sticks(yardstick: Yardstick, account: Account, believed: Array, gram: Gram) -> bool:
+    """Whether the mass has slowed until its friction can hold it, and the equation errs by no more
+    than that friction. A rig that seizes errs by more."""
+    link = yardstick.link
+    friction = believed[link.index["sgn(v)"]] if "sgn(v)" in link.index else 0.0
+    acceleration = gram.spread(link.inertia)
+    return bool(
+        acceleration < yardstick.normal.acceleration / 2
+        and 0 < believed[link.inertia] * acceleration < 2 * friction
+        and gram.power(residual_weights(link, believed)) < friction**2
+        and yardstick.leftover(gram, yardstick.fit(gram, account.changes).values)
+        > limit.HEALTHY_RESIDUAL
+    )

@@ -74,6 +74,10 @@ class Lens:
             for link, tuning in zip(self.model.links, self.optics.tunings, strict=True)
         ]
 
+    def rows_in(self, runs: Sequence[Run]) -> float:
+        """About how many whitened rows these give."""
+        return sum(max(run.samples.shape[1] - self.reach, 0) for run in runs) / self.filters.step
+
     def corrected(self, runs: Sequence[Run]) -> Sequence[Run]:
         """The samples as sound sensors would have given them."""
         if distortions := self.corrections.distortions:
