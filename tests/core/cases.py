@@ -61,6 +61,8 @@ MILD_ACCELEROMETER = rigs.ACCELEROMETER.with_terms({"x^3": 5e7})
 WARM = replace(LINEAR, sensors=(*LINEAR.sensors, "temperature"), temperature=wander(20, 8, 40))
 LAW, WITH_POWER = "sgn(x)*|x|^p", {"library": "default,power"}
 POWER = LINEAR.with_terms({LAW: 2e7, "exponent": 2.4})
+STICKY = rigs.COULOMB.with_terms({"sgn(v)": 20.0})
+STEEP = replace(DUFFING, sensors=WARM.sensors, thermal=-0.02, temperature=wander(20, 2, 40))
 MASSES, AXIS = {"mass": (1.0, 1.0, 0.8)}, {"window": 6.2, "baseline": 25, "keep": "1"}
 
 STRUCTURE = {
@@ -71,6 +73,8 @@ STRUCTURE = {
     "damping triples": case(DUFFING, times("v", 3), "drift v"),
     "damping and stiffness": case(LINEAR, times("v", 1.3), times("x", 0.9), "drift v", "drift x"),
     "given mass": case(LINEAR, times("a", 1.05), "drift a", mass=1),
+    "given mass, slightly": case(LINEAR, times("a", 1.015), "drift a", mass=1),
+    "under one tone": case(LINEAR.under("sine"), times("x", 0.95), "drift x", mass=1, terms="v,x"),
     "large cubic": case(LINEAR, plus("x^3", 1e9), "appeared x^3"),
     "cubic goes": case(DUFFING, times("x^3", 0), "vanished x^3"),
     "drag": case(LINEAR, plus("v*|v|", 4), "appeared v*|v|"),
@@ -89,6 +93,8 @@ STRUCTURE = {
     ),
     "amid lost samples": case(LINEAR, LostSamples(0.2, 3), times("x", 0.95), "drift x"),
     "in the heat": case(WARM, times("x", 0.97, at=70), "drift x", seconds=90, baseline=60),
+    "steeply with heat": case(STEEP, times("x", 0.96, at=100), "drift x", seconds=120, baseline=60),
+    "friction seizes": case(STICKY, times("sgn(v)", 4), "mismatch"),
     "unseen force": case(DUFFING, UnseenForce(25, at=AT), "mismatch"),
     "accelerometer": case(rigs.ACCELEROMETER, times("x", 0.95), "drift x"),
     "accelerometer, friction": case(rigs.ACCELEROMETER, plus("sgn(v)", 4), "appeared sgn(v)"),
@@ -112,6 +118,9 @@ STRUCTURE = {
     ),
     "stop with no candidate": case(
         LINEAR.with_terms({"gap": 0.005}), plus("gap(x)", 1e5), "mismatch"
+    ),
+    "soft stop with no candidate": case(
+        LINEAR.with_terms({"gap": 0.005}), plus("gap(x)", 5e3), "mismatch"
     ),
     "exponent": case(POWER, plus("exponent", 0.15), "drift exponent", **WITH_POWER),
     "exponent nears 2": case(POWER, plus("exponent", -0.3), "drift exponent", **WITH_POWER),
@@ -182,6 +191,12 @@ HEALTHY = {
     }.items()
 } | {
     "a knock": case(LINEAR, UnseenForce(200, at=AT, until=AT + 0.3)),
+    "a long knock": case(LINEAR, UnseenForce(200, at=AT, until=AT + 2)),
+    "a trifling force": case(replace(LINEAR, noise=0.001), UnseenForce(0.5, at=AT)),
+    "a trifling kept term": case(replace(LINEAR, noise=0.0), plus("x^3", 1e4), keep="x^3"),
+    "filtered noise, stopped": case(at_level(replace(LINEAR, noise_cutoff=150.0), 0)),
+    "sticking in a lower band": case(driven(replace(STICKY, noise=0.001), Random(low=2, high=10))),
+    "sticking amid noise": case(at_level(replace(STICKY, noise=0.05), 0.18)),
     "a few glitches": case(DUFFING, sensor("force", "spiking", every=3)),
     "accelerometer bias": case(rigs.ACCELEROMETER, sensor("acceleration", "zero")),
     "an outage": case(DUFFING, LostSamples(at=AT, until=AT + 9)),

@@ -191,11 +191,8 @@ def test_tallies(rng):
     samples = 5 + rng.normal(size=(3, 400)).cumsum(axis=1)
     samples[1, 100:120] = np.nan
     vitals = Vitals(tally_vitals(samples, 10, np.full(3, 5.0)))
-    steps = np.diff(samples)[:, 9:]
-    counted = np.where(np.isfinite(steps), samples[:, 10:], np.nan)
-    assert vitals.count.tolist() == [390, 369, 390]
-    assert_allclose(vitals.spread, np.nanstd(counted, axis=1))
-    assert_allclose(vitals.roughness, np.nanmean(steps**2, 1) / (2 * np.nanvar(counted, axis=1)))
+    assert vitals.count.tolist() == [390, 370, 390]
+    assert_allclose(vitals.spread, np.nanstd(samples[:, 10:], axis=1))
 
     x, v, _ = state = rng.normal(size=(3, 400))
     motion = np.array([np.inf] * 4 + [0.0] * 2)

@@ -61,8 +61,14 @@ def test_the_axiss_load_cell_is_not_taken_for_the_axis(axis):
 @pytest.mark.parametrize("baseline", [16, 30, 40, 60])
 def test_a_baseline_from_a_rising_drive_holds_at_a_harder_one(silverbox, baseline):
     events = watch(in_turn(*silverbox[::-1]), baseline=baseline)
-    assert [e.action for e in events if isinstance(e, BaselineEvent)] == ["learnt"]
+    (learnt,) = (each for each in events if isinstance(each, BaselineEvent))
+    assert learnt.equations["0-1"].terms.keys() <= {"a", "1", "v", "x", "x^2", "x^3"}
     assert not alerts(events) and statuses(events, after=70) == {"healthy"}
+
+
+def test_a_spring_that_the_baseline_was_too_gentle_to_show_is_not_blamed_on_a_sensor(silverbox):
+    (alert,) = alerts(watch(in_turn(silverbox[1]), baseline=12))
+    assert alert.kind != "sensor_fault" and "times the baseline's" in alert.message
 
 
 @pytest.mark.parametrize(

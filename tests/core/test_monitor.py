@@ -12,8 +12,8 @@ from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import AlertEvent, BaselineEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
-from rigwatch_sim import LostSamples, rigs, steps
-from tests.core.cases import LINEAR, WARM, plus, sensor, times
+from rigwatch_sim import LostSamples, rigs, steps, wander
+from tests.core.cases import FRICTION, LINEAR, WARM, plus, sensor, times
 from tests.core.watching import (
     alerts,
     altered,
@@ -77,6 +77,53 @@ def test_an_alert_fires_once_worsens_and_resolves_once():
     assert len({each.id for each in told}) == 1 and 65 < told[-1].time < 75
     assert statuses(events, told[0].time - 1, told[-1].time - 1) == {"changed"}
     assert statuses(events, told[-1].time - 1) == {"healthy"}
+
+
+@pytest.mark.parametrize(
+    ("rig", "change", "settings"),
+    [
+        (LINEAR, times("a", 1.3), {"mass": 1}),
+        (rigs.END_STOP, times("gap", 1.5), {"library": "default,gap"}),
+    ],
+)
+def test_a_gross_change_of_a_given_mass_or_a_gap_is_critical(rig, change, settings):
+    (alert,) = alerts(watch(stream(rig, 38, [change]), **settings))
+    assert alert.severity == "critical"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_of_two_gains_that_look_alike_the_load_cell_is_blamed_and_the_other_named(seed):
+    rig = replace(LINEAR, sensors=("displacement", "force"))
+    (alert,) = alerts(watch(stream(rig, 38, [sensor("force", "gain", 0.9)], seed)))
+    assert alert.channel == "force" and "gain of displacement would look the same" in alert.message
+
+
+def test_a_change_that_fills_the_window_slowly_is_timed_from_its_first_sign():
+    (alert,) = alerts(watch(stream(LINEAR, 40, [times("v", 1.07)])))
+    assert alert.time <= 36
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("at", [2.6, 3])
+def test_a_range_that_only_the_peaks_reach_is_blamed_once_and_never_the_structure(at, seed):
+    events = watch(stream(LINEAR, 100, [sensor("displacement", "clipped", at)], seed))
+    assert list(map(label, alerts(events))) == ["fault displacement"]
+
+
+@pytest.mark.parametrize("channel", ["displacement", "velocity"])
+def test_a_gain_too_small_for_one_window_does_not_add_up_to_a_coefficient(channel):
+    events = watch(stream(replace(LINEAR, noise=0.1), 70, [sensor(channel, "gain", 1.015)]))
+    assert {each.kind for each in alerts(events)} <= {"sensor_fault"}
+
+
+def test_the_slope_against_temperature_may_bend_beyond_the_range_that_was_seen():
+    def celsius(time):
+        return wander(20, 8, 40)(time) + np.clip(time - 70, 0, 30)
+
+    record = whole(stream(replace(WARM, thermal=-0.004, temperature=celsius), 120))
+    true = record.channels["temperature"]
+    read = np.minimum(true, 28 + 0.8 * (true - 28))
+    assert not alerts(watch([altered(record, temperature=read)], baseline=60))
 
 
 def test_a_change_at_the_threshold_does_not_flap():
@@ -205,12 +252,41 @@ def test_the_detectable_change_is_what_it_says(term):
         assert [each.term for each in alerts(events)] == expected
 
 
+@pytest.mark.parametrize(
+    ("term", "least", "settings"),
+    [
+        ("a", 0.01, {}),
+        ("a", 0.01, {"mass": 1}),
+        ("x", 100, {}),
+        ("v", 0.8, {}),
+        ("1", 0.02 * 70, {}),
+        ("sgn(v)", 0.005 * 70 / (1 - 2 / np.pi) ** 0.5, {}),
+    ],
+)
+def test_with_clean_sensors_the_least_changes_are_the_manuals(term, least, settings):
+    rig = replace(LINEAR, noise=0.0005)
+    for share, expected in ((0.7, []), (1.4, [term])):
+        events = watch(stream(rig, 45, [plus(term, share * least)]), **settings)
+        assert [each.term for each in alerts(events)] == expected
+
+
 def test_a_change_during_learning_is_reported_and_not_averaged():
     events = watch(stream(LINEAR, 75, [times("x", 0.97)]), baseline=60)
     (learnt,) = baselines(events)
     assert "x at 0-1 changed" in learnt.warnings[0]
     assert learnt.equations["0-1"].terms["x"].value == pytest.approx(1e4, rel=1e-3)
     assert life(events) == [("firing", "drift x")]
+
+
+def test_a_ramp_through_all_of_learning_is_reported():
+    events = watch(stream(LINEAR, 75, [times("x", 0.94, at=0, ramp=60)]), baseline=60)
+    assert life(events) == [("firing", "drift x")]
+
+
+def test_a_lull_during_learning_is_no_change():
+    rig = replace(FRICTION, noise=0.03, level=steps({0: 1, 40: 0.1, 62: 1}))
+    (learnt,) = baselines(watch(stream(rig, 80), baseline=60))
+    assert not learnt.warnings
 
 
 def test_a_change_at_the_start_of_learning_starts_it_again():

@@ -90,6 +90,34 @@ def test_heavy_noise_is_not_misfit():
     assert result.adequate and values(result) == near(DUFFING, 0.1)
 
 
+@pytest.mark.parametrize(
+    ("rig", "seconds", "settings"),
+    [
+        (replace(rigs.DUFFING, noise=0.05, noise_cutoff=400.0), 4, {}),
+        (replace(rigs.DRAG, noise_cutoff=80.0), 4, {}),
+        (replace(rigs.DRAG, noise=0.001, noise_cutoff=150.0), 4, {}),
+        (rigs.WIRE_ROPE, 2, {"mass": 2.2, "library": "default,power"}),
+        (rigs.DUFFING, 4, {"library": "default,power"}),
+    ],
+    ids=[
+        "loud noise",
+        "narrow noise",
+        "faint noise",
+        "two accelerometers",
+        "no power law",
+    ],
+)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_neither_filtered_noise_nor_a_spare_library_changes_the_terms(rig, seconds, settings, seed):
+    result = rigwatch.identify(simulate(rig, seconds, seed=seed), **settings)
+    assert result.adequate and result.terms.keys() == rig.links[0].keys() - {"exponent"}
+
+
+def test_many_odd_terms_are_called_a_curve_fit():
+    result = rigwatch.identify(simulate(rigs.END_STOP.with_terms({"gap(x)": 2e4}), 4, seed=3))
+    assert not result.adequate and "add the gap library" in result.warnings[-1]
+
+
 def test_a_measured_hysteretic_force_has_its_own_law_which_runs_freely():
     result = rigwatch.identify(recorded("BOUC_WEN"))
     assert values(result) == near(LINEAR | {"z": 1}, 0.03)

@@ -68,6 +68,13 @@ def test_skew_is_measured_and_its_delay_mends_it(rig, channel, samples):
     assert values(mended) == near(TRUTHS[rig]) and mended.adequate
 
 
+@pytest.mark.parametrize("samples", [-25, 25])
+def test_a_skew_of_half_a_period_is_named(samples):
+    recording = recorded("LINEAR", 8)
+    result = rigwatch.identify(recording | {"force": np.roll(recording["force"], samples)})
+    assert "the motion by 25 samples" in result.warnings[0]
+
+
 def test_a_base_accelerometer_in_g():
     recording = recorded("TWO_ACCELEROMETERS")
     in_g = recording | {"base_acceleration": recording["base_acceleration"] / 9.80665}

@@ -68,7 +68,7 @@ def test_the_page_on_alerts_agrees_with_the_code():
     rig = Config.model_validate(tomllib.loads(page.blocks("toml")[0])).rigs["press"]
     assert rig.limits[0].below == 9000 and meaning_of(list(rig.min_change)[1]) == "Coulomb friction"
     table = page.text.partition("| Least change that is reported |")[2].partition("\n\n")[0]
-    assert [float(each) / 100 for each in re.findall(r"([\d.]+)%", table)] == [
+    assert [float(each) / 100 for each in re.findall(r"\| ([\d.]+)%", table)] == [
         thresholds.LEAST_MASS_OR_STIFFNESS,
         thresholds.LEAST_OTHER,
         thresholds.LEAST_OFFSET_SHARE,

@@ -23,7 +23,7 @@ from rigwatch.core.regression.gram import Gram, total
 from rigwatch.core.regression.model import Link
 from rigwatch.core.regression.shapes import Shape
 from rigwatch.core.regression.whitening import ORDER, whiten, whitening_for
-from rigwatch.core.samples import MOTIONS, Array
+from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
 
 # A residual this many times the variance that the sensors' noise predicts is misfit.
@@ -62,9 +62,8 @@ def calibrate(link: Link, records: Sequence[Record], settings: Screening) -> Cal
     work.whiten_by(work.noise_rows, found)
     found = work.reshape(work.discover())
     loud = work.noise_ratio(found) > MISFIT_RATIO
-    # An accelerometer's filtered noise cannot be told from its signal, so there loud is not enough.
-    sure = MOTIONS[2] not in records[0].model.motions
-    misfit = loud and (sure or nmse(link, work.gram, found.fit.values) > LARGE_NMSE)
+    # Filtered noise is louder than its floor says, so loud is not enough.
+    misfit = loud and nmse(link, work.gram, found.fit.values) > LARGE_NMSE
     if not misfit:
         work.whiten_by(work.rows, found)
         work.measure_inflation(work.discover())

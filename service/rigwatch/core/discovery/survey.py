@@ -19,8 +19,6 @@ ENERGY_SHARE = 0.995
 # A fit gets at least this many rows, if the rate allows, to choose among its candidates.
 FEWEST_ROWS = 200
 FEWEST_SAMPLES = 200
-# A share of the force's variance that is not worth a shorter filter.
-NEGLIGIBLE_ERROR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def _least_drift(model: Model, runs: Sequence[Run], longest: Scales, middle: flo
             replace(longest, drift_s=drift_s, highpass_s=min(longest.highpass_s, 2 * drift_s))
         )
     errors = [np.sum(rough_errors(model, filters_for(each), samples)[0] ** 2) for each in tried]
-    enough = max(1.5 * min(errors), NEGLIGIBLE_ERROR)
+    enough = 1.5 * min(errors)
     return next(
         (each for each, error in zip(tried, errors, strict=True) if error <= enough), longest
     )

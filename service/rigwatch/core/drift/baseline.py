@@ -8,7 +8,6 @@ import numpy as np
 from rigwatch.core.compiled import compiled
 from rigwatch.core.discovery.fit import (
     Fit,
-    Tuning,
     force_scale,
     refit,
     regression,
@@ -42,7 +41,6 @@ class Normal:
     per_degree: Array
     per_degree_std: Array
     trail: Array  # the terms too small for the equation, which a real rig always has
-    bias: Array  # what the sensors' noise does to the fit
     noise: float  # the whitened variance of a window's residual
     error: float  # its plain root mean square
     force: float
@@ -182,17 +180,16 @@ class Yardstick:
                 yield error / (wander[at + 1] * len(error) ** 0.5)
 
     def _drive_wander(self, gram: Gram) -> Array:
-        """Noise and misfit do not shrink with the drive, so they move the coefficients more.
+        """Misfit does not shrink with the drive, so it moves the coefficients more.
         Friction's misfit even grows, as the mass comes near to sticking. What integration loses
         of a nonlinear term looks like terms with no plain name."""
         link, normal = self.link, self.normal
-        bias = noise_bias(link, self.tuning, gram, normal.fit.columns) - normal.bias
         fall = max(1 - self.level(gram), 0.0)
         friction = abs(normal.fit.values[link.index["sgn(v)"]]) if "sgn(v)" in link.index else 0.0
         misfit = fall * (limit.LEAST_NEW_SHARE * normal.force + fall * friction)
         misfit += gram.power(self._lost) ** 0.5 * (link.odd_costs > 0)
-        moved = np.minimum(misfit / (gram.rms + 1e-300), 1e3 * normal.least) / limit.SIGMAS
-        return np.asarray(np.hypot(np.fmin(np.abs(bias), np.abs(normal.fit.values)) / 2, moved))
+        moved: Array = np.minimum(misfit / (gram.rms + 1e-300), 1e3 * normal.least)
+        return moved / limit.SIGMAS
 
     def _predicted_level(self, gram: Gram) -> float:
         """The force that the healthy rig needs for this motion, over the baseline's."""
@@ -212,12 +209,6 @@ def nonlinear_part(link: Link, values: Array) -> Array:
     nonlinear = values.copy()
     nonlinear[[*link.linear, link.inertia, link.index.get(OFFSET, link.inertia)]] = 0.0
     return nonlinear
-
-
-def noise_bias(link: Link, tuning: Tuning, gram: Gram, columns: list[int]) -> Array:
-    """How the fit would move if the sensors' noise were there twice."""
-    noisier = Gram(gram.white + tuning.noise * gram.rows, gram.plain, gram.rows)
-    return refit(link, tuning, noisier, columns).values - refit(link, tuning, gram, columns).values
 
 
 def slips_in(link: Link, gram: Gram) -> Array:

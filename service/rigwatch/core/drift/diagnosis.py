@@ -58,17 +58,14 @@ class Case:
         symptoms = symptoms_in(self.lens, self.baseline, self.runs, broken)
         if symptoms := symptoms or self._grazing(as_before):
             return replace(self.earlier, symptoms=symptoms)
-        shapes = self._rescan()
-        best, rivals = (
-            min(self._scenarios(shapes), key=lambda each: each.price),
-            self.earlier.rivals,
-        )
+        best = min(self._scenarios(self._rescan()), key=lambda each: each.price)
+        rivals = self.earlier.rivals
         while trials := sorted(self._trials(best), key=lambda trial: trial[1].price):
-            (_, winner), *others = trials
+            (blamed, winner), *others = trials
             if winner.price >= best.price:
                 break
-            close = winner.price + limit.RIVAL_NATS
-            best, rivals = winner, [str(each) for each, trial in others if trial.price < close]
+            best, close = winner, winner.price - blamed.cost + limit.RIVAL_NATS
+            rivals = [str(each) for each, trial in others if trial.price - each.cost < close]
         if any(each.unexplained for each in best.accounts):
             best = as_before
         return Explanation(best.accounts, best.corrections, {}, rivals)

@@ -112,9 +112,7 @@ def account_for(
     # A gap, an exponent or a given mass can move only by a correction.
     costs[[*link.shaped.values(), *[link.inertia] * (link.mass is not None)]] = np.inf
     costs[[*earlier.changes, *reshaped]] = min(limit.RELEASE_SIGMAS**2 / 2, cause)
-    own = frozenset(column for column in yardstick.normal.fit.columns if costs[column] < np.inf)
-    starts = {frozenset(), frozenset(earlier.changes), own}
-    free, price = comparison.evidence.simplest(costs, starts)
+    free, price = comparison.evidence.simplest(costs, {frozenset(), frozenset(earlier.changes)})
 
     fit = yardstick.fit(gram, free)
     residual = yardstick.leftover(gram, fit.values)
@@ -127,7 +125,8 @@ def account_for(
     explained = residual < limit.MISMATCH_RESIDUAL * tolerated or (
         gram.noise(residual_weights(link, fit.values)) < limit.EXPLAINED_BUT_FOR * departure
     )
-    if not explained or len(free - own - {*earlier.changes}) > limit.MOST_NEW_TERMS:
+    new_terms = free - {*yardstick.normal.fit.columns, *earlier.changes}
+    if not explained or len(new_terms) > limit.MOST_NEW_TERMS:
         return Account(earlier.changes, residual, unexplained=True), price
     changes = {column: _change(yardstick, comparison, fit, free, column) for column in sorted(free)}
     return Account(changes, residual), price

@@ -35,10 +35,10 @@ def hypotheses_for(lens: Lens, baseline: Baseline) -> Iterator[Hypothesis]:
     """Those that this rig's channels could show."""
     model, rate = lens.model, lens.optics.survey.scales.rate
     for channel, spread in zip(model.names, baseline.vitals.spread.tolist(), strict=True):
-        cost = limit.LOAD_CELL_NATS if quantity_of(channel) == "force" else limit.SENSOR_NATS
+        cost = limit.RIVAL_NATS * (1 if quantity_of(channel) == "force" else 2)
         for kind, distortion in DISTORTIONS.items():
             if nudge := distortion.nudge(model, channel, spread, rate):
                 yield Hypothesis(kind, channel, nudge, cost, distortion.leap)
     for link in model.links:
         if link.mass:
-            yield Hypothesis(MASS, link.location, 1e-3 * link.mass, limit.GIVEN_MASS_NATS)
+            yield Hypothesis(MASS, link.location, 1e-3 * link.mass, limit.RIVAL_NATS)

@@ -19,7 +19,6 @@ from rigwatch.core.drift.baseline import (
     Baseline,
     Normal,
     Yardstick,
-    noise_bias,
     nonlinear_part,
     slips_in,
 )
@@ -131,11 +130,7 @@ class _Study:
 
     def _choose_terms(self) -> list[int]:
         """Those that a single window would show, so that windows and baseline agree."""
-        found = discover(self.link, self.tuning, self.typical, self.settings.screening)
-        again = discover(
-            self.link, self.tuning, self.typical, self.settings.screening, found.precisions
-        )
-        return again.fit.columns
+        return discover(self.link, self.tuning, self.typical, self.settings.screening).fit.columns
 
     def _residuals(self) -> list[tuple[Gram, Array]]:
         return [
@@ -183,7 +178,6 @@ class _Study:
             per_degree=self.per_degree,
             per_degree_std=self.per_degree_std,
             trail=np.zeros(link.width),
-            bias=noise_bias(link, self.tuning, typical, self.fit.columns),
             noise=self._noise(),
             error=self._error(),
             force=force_scale(link, typical, self.fit.values),
@@ -256,12 +250,7 @@ def _shared(link: Link, gram: Gram, fit: Fit) -> Array:
 def _least_changes(link: Link, tuning: Tuning, gram: Gram, fit: Fit, error: float) -> Array:
     """The smallest change in each column's coefficient that is worth an alert."""
     force, rms = force_scale(link, gram, fit.values), gram.rms
-    weights = residual_weights(link, fit.values)
-    noise_share = (
-        limit.HEALTHY_RESIDUAL * float(weights @ tuning.noise @ weights) / gram.noise(weights)
-    )
-    misfit = error * (1.0 if tuning.misfit else max(1 - noise_share, 0.0) ** 0.5)
-    floor = min(limit.LEAST_OVER_MISFIT * misfit, limit.MOST_MISFIT_SHARE * force)
+    floor = min(limit.LEAST_OVER_MISFIT * error * tuning.misfit, limit.MOST_MISFIT_SHARE * force)
 
     peculiar = np.eye(link.width) - _shared(link, gram, fit)
     least = np.zeros(link.width)

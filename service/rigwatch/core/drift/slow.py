@@ -20,10 +20,8 @@ class SlowWatch:
     pool: Gram | None = None
     pooled: int = 0
 
-    def wants(self, scores: Array, sigmas: float) -> bool:
+    def wants(self, scores: Array) -> bool:
         """Note the z-scores of a window that overlaps no earlier one. Should it be pooled?"""
-        if not largest(scores) < 2 * sigmas:
-            return False  # A knock, or a change that one window can judge.
         self.scores = [*self.scores[1 - limit.SLOW_MEMORY :], scores]
         return self.pool is not None or drifts(np.array(self.scores))
 
@@ -45,6 +43,7 @@ class SlowWatch:
         if review(yardstick, account, pool, temperature).agrees:
             return None
         better, _ = account_for(yardstick, account, pool, temperature)
+        # A sensor's gain would pass for a coefficient, and only a diagnosis can name it.
         sound = largest(yardstick.slip_scores(pool)) < limit.RELEASE_SIGMAS
         return (
             better

@@ -1,4 +1,4 @@
-"""Every threshold of the diagnosis, with its reason. Evidence is measured in nats."""
+"""The thresholds that the parts of the diagnosis share, and why. Evidence is measured in nats."""
 
 # Significance. Noise reaches six standard deviations once in 500 million tries, and a day has
 # 86,400 windows of some 40 causes. A cause that has been accepted is let go only below three.
@@ -35,10 +35,9 @@ EXPLAINED_BUT_FOR = 0.02
 MOST_NEW_TERMS = 2
 # What a link whose residual has grown 16 times or more costs a diagnosis, in causes.
 MISMATCH_CAUSES = 6.0
-# Two causes within this many nats cannot be told apart, and the alert names both.
+# Two causes within this many nats cannot be told apart, and the alert names both. It blames a
+# coefficient first, then a given mass or the load cell, and then another sensor.
 RIVAL_NATS = 3.0
-# Of those, a coefficient is blamed first, and then the cause with the least of these.
-GIVEN_MASS_NATS, LOAD_CELL_NATS, SENSOR_NATS = 2.0, 3.0, 5.0
 
 # A coefficient may follow temperature by about this share of its least change for each degree,
 # until the baseline shows otherwise; and beyond the range that it saw, the slope may bend so much.

@@ -15,7 +15,7 @@ from rigwatch.core.discovery.fit import Fit, residual_weights
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.diagnosis import Case
-from rigwatch.core.drift.explanation import Account, Explanation, review
+from rigwatch.core.drift.explanation import Account, Explanation, Review, review
 from rigwatch.core.drift.slow import SlowWatch
 from rigwatch.core.drift.symptoms import symptoms_in
 from rigwatch.core.regression.gram import Gram
@@ -77,18 +77,11 @@ class Watch:
             Yardstick(self.lens, self.beliefs.baseline, i, self.settings)
             for i in range(len(self.lens.model.links))
         ]
-        usual = self.beliefs.baseline.vitals
-        self._quiet_below = (limit.QUIET_SHARE * usual.spread).tolist()
-        self._usually_smooth = (np.abs(usual.roughness - 1) > 0.2).tolist()
+        self._quiet_below = limit.QUIET_SHARE * self.beliefs.baseline.vitals.spread
 
     def why_unreadable(self, window: Window) -> str | None:
         """Why this motion cannot show a change, if it cannot."""
-        now = window.vitals.spread.tolist(), window.vitals.roughness.tolist()
-        channels = zip(*now, self._quiet_below, self._usually_smooth, strict=True)
-        if all(
-            spread <= quiet or (smooth and abs(roughness - 1) < 0.1)
-            for spread, roughness, quiet, smooth in channels
-        ):
+        if (window.vitals.spread <= self._quiet_below).all():
             return "the rig hardly moves"
         if self.beliefs.explanation.symptoms:
             return None
@@ -114,7 +107,7 @@ class Watch:
         if explanation.symptoms:
             agrees = self._symptoms(rolling, number).keys() == explanation.symptoms.keys()
         else:
-            links = list(zip(self.yardsticks, explanation.links, window.grams, fits, strict=True))
+            links = zip(self.yardsticks, explanation.links, window.grams, fits, strict=True)
             reviews = [
                 review(stick, held, gram, window.temperature, fit)
                 for stick, held, gram, fit in links
@@ -125,17 +118,9 @@ class Watch:
             for calm, each in zip(beliefs.calm, reviews, strict=True):
                 calm[: len(each.scores)][np.abs(each.scores) < 2] = time
             if number % hops == 0 and not beliefs.waited:
-                for i, (stick, held, gram, _) in enumerate(links):
-                    slow = beliefs.slow[i]
-                    # A few clipped peaks leave the equation whole, but would add up to new terms.
-                    if not slow.wants(reviews[i].scores, stick.sigmas) or self._symptoms(
-                        rolling, number
-                    ):
-                        continue
-                    better = slow.add(stick, held, gram, window.temperature)
-                    if better and agrees:
-                        accounts = [*explanation.links[:i], better, *explanation.links[i + 1 :]]
-                        return self._believe(replace(explanation, links=accounts))
+                pooled = self._pool(rolling, number, window, reviews)
+                if pooled and agrees:
+                    return self._believe(pooled)
         if agrees:
             beliefs.agreed, beliefs.doubted, beliefs.waited = time, None, 0
             return False
@@ -144,6 +129,19 @@ class Watch:
             lately = beliefs.stirred is not None and beliefs.stirred > number - hops
             beliefs.doubted = (beliefs.stirred or number) if lately else number
         return self._diagnose(rolling, number, window, beliefs.doubted)
+
+    def _pool(
+        self, rolling: Rolling, number: int, window: Window, reviews: Sequence[Review]
+    ) -> Explanation | None:
+        """Give a window to each link's slow watch. Return a better explanation, if one finds it."""
+        explanation = self.beliefs.explanation
+        accounts = list(explanation.links)
+        for i, (slow, yardstick) in enumerate(zip(self.beliefs.slow, self.yardsticks, strict=True)):
+            # A few clipped peaks leave the equation whole, but would add up to new terms.
+            if slow.wants(reviews[i].scores) and not self._symptoms(rolling, number):
+                better = slow.add(yardstick, accounts[i], window.grams[i], window.temperature)
+                accounts[i] = better or accounts[i]
+        return replace(explanation, links=accounts) if accounts != explanation.links else None
 
     def _diagnose(self, rolling: Rolling, number: int, window: Window, doubted: int) -> bool:
         beliefs, timeline = self.beliefs, rolling.timeline
@@ -154,9 +152,8 @@ class Watch:
         )
         if number - doubted < timeline.hops * (limit.PATIENCE_WINDOWS - 1 if fitful else 1):
             return False
-        # Long filters show a change late, by about half their reach.
         reach = self.lens.reach / timeline.grid.rate / timeline.hop
-        after = max(doubted - math.floor(reach / 3), number - timeline.hops - math.floor(reach))
+        after = max(doubted, number - timeline.hops - math.floor(reach))
         runs = self._runs(rolling, after)
         if self.lens.rows_in(runs) < limit.CLEAN_ROWS_SHARE * window.grams[0].rows:
             return False

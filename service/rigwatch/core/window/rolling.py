@@ -77,7 +77,7 @@ class Rolling:
         # A spike in the last few samples is left to the next hop, whose rows alone it weighs in.
         spikes = mend_spikes(samples, start - first)
         vitals = tally_vitals(samples, start - first + MARGIN, lens.optics.centres)
-        vitals[4] = spikes
+        vitals[3] = spikes
         anchor = timeline.grid.oldest
         motions = lens.motions(list(runs_in(first - anchor, samples[:, MARGIN:])))
         tail = timeline.edge(number - 1 + self._cut_off) - lens.reach + 1 - anchor

@@ -12,7 +12,7 @@ from rigwatch.core.samples import Array
 
 @dataclass(frozen=True, slots=True)
 class Vitals:
-    """Sums over each channel's finite samples, about its centre. Shape (5, channel)."""
+    """Sums over each channel's finite samples, about its centre. Shape (4, channel)."""
 
     sums: Array
 
@@ -23,19 +23,12 @@ class Vitals:
 
     @property
     def spikes(self) -> Array:
-        spikes: Array = self.sums[4]
+        spikes: Array = self.sums[3]
         return spikes
 
     @property
     def spread(self) -> Array:
-        spread: Array = _spread_and_roughness(self.sums)[0]
-        return spread
-
-    @property
-    def roughness(self) -> Array:
-        """1 for white noise, and near 0 for a smooth signal."""
-        roughness: Array = _spread_and_roughness(self.sums)[1]
-        return roughness
+        return _spread(self.sums)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,19 +68,17 @@ class Window:
 @compiled
 def tally_vitals(samples: Array, first: int, centres: Array) -> Array:
     """`Vitals.sums` from index `first` on, but for the spikes."""
-    sums = np.zeros((5, len(samples)))
+    sums = np.zeros((4, len(samples)))
     for channel in range(len(samples)):
         s, centre = samples[channel], centres[channel]
-        count, plain, square, rough = 0.0, 0.0, 0.0, 0.0
+        count, plain, square = 0.0, 0.0, 0.0
         for i in range(first, len(s)):
-            value, step = s[i] - centre, s[i] - s[i - 1]
-            finite = abs(step) < np.inf
+            value = s[i] - centre
+            finite = abs(value) < np.inf
             count += 1.0 if finite else 0.0
             plain += value if finite else 0.0
             square += value * value if finite else 0.0
-            rough += step * step if finite else 0.0
-        sums[0, channel], sums[1, channel] = count, plain
-        sums[2, channel], sums[3, channel] = square, rough
+        sums[0, channel], sums[1, channel], sums[2, channel] = count, plain, square
     return sums
 
 
@@ -118,11 +109,10 @@ def _joined(one: Array, other: Array) -> Array:
 
 
 @compiled
-def _spread_and_roughness(sums: Array) -> Array:
-    result = np.empty((2, sums.shape[1]))
+def _spread(sums: Array) -> Array:
+    result = np.empty(sums.shape[1])
     for channel in range(sums.shape[1]):
         count = max(sums[0, channel], 1.0)
         variance = sums[2, channel] / count - (sums[1, channel] / count) ** 2 * (1 + 1e-12)
-        result[0, channel] = 0.0 if variance < 0 else np.sqrt(variance)
-        result[1, channel] = sums[3, channel] / (2 * count * result[0, channel] ** 2 + 1e-300)
+        result[channel] = 0.0 if variance < 0 else np.sqrt(variance)
     return result
