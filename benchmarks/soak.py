@@ -38,7 +38,7 @@ def soak(daemon, peer, hours):
         wait_for(lambda: not daemon.metric("queue_bytes"))
         peer.send("soak", messages)
         peak = max(peak[0], daemon.megabytes()), max(peak[1], daemon.state_megabytes())
-        if minute % (minutes // 10) == 0:
+        if minute % (minutes // 10 or 1) == 0:
             print(f"{minute / 60:5.1f}  {peak[0]:9.1f}  {peak[1]:8.1f}", flush=True)
             peak = 0, 0
     daemon.wait_until_idle(minutes * (MINUTE + 1))

@@ -68,8 +68,8 @@ def recut(block, sizes):
     return [block.cut(*pair) for pair in pairwise(edges)]
 
 
-def measured(path, rows=slice(None)):
-    table = np.loadtxt(path, delimiter=",", skiprows=1)[rows]
+def measured(path):
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
     columns = dict(zip(path.read_text().split("\n", 1)[0].split(","), table.T, strict=True))
     time = columns.pop("time")
     return Block(0.0, round((len(time) - 1) / (time[-1] - time[0]), 2), columns)

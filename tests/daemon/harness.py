@@ -20,10 +20,8 @@ import httpx
 import numpy as np
 import paho.mqtt.client as mqtt
 import psutil
-from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
-from rigwatch.cli.main import main
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
 from rigwatch_sim import rigs as simulated
@@ -32,19 +30,6 @@ from tests.servers import Server, wait_for
 
 START = 1_767_607_200.0
 RIGWATCH = [sys.executable, "-m", "rigwatch"]
-
-
-def rigwatch(*words, status=0):
-    """Run a command in this process, and check its exit status."""
-    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def printed(*words, status=0):
-    return [
-        json.loads(line) for line in rigwatch(*words, "--json", status=status).stdout.splitlines()
-    ]
 
 
 def toml(table):

@@ -14,9 +14,10 @@ from rigwatch.config import check_rig_name
 from rigwatch.core.errors import InputError
 from rigwatch.io.cluster import spread
 from rigwatch.io.recordings import write_recording
+from tests.command import printed
 from tests.daemon.chaos import RIGS, wait_until_caught_up
-from tests.daemon.harness import Daemon, Peer, payloads, points_of, printed, replayed, stored
-from tests.daemon.manual import Page
+from tests.daemon.harness import Daemon, Peer, payloads, points_of, replayed, stored
+from tests.manual.page import Page
 from tests.servers import Server, wait_for
 
 pytest.importorskip("distributed")

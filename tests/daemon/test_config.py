@@ -9,7 +9,8 @@ import pytest
 from rigwatch.config.tables import MAX_RIGS
 from rigwatch.core.samples import Block
 from rigwatch.daemon.config import load_config
-from tests.daemon.harness import Peer, payloads, printed, rigwatch, toml
+from tests.command import printed, rigwatch
+from tests.daemon.harness import Peer, payloads, toml
 from tests.daemon.inline import Receiver, reply
 from tests.servers import free_port
 

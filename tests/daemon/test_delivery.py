@@ -195,7 +195,7 @@ def test_a_new_sink_needs_only_its_place_in_the_list(tmp_path, mosquitto, damage
     assert taken == [START + second for second in range(4, 9)]
 
 
-# InfluxDB 2.x and 3 have no server here. These are the requests and replies of their manuals.
+# InfluxDB 2.x and 3 are not run. These are the requests and replies of their manuals.
 
 
 def version_2(server):

@@ -10,7 +10,7 @@ import yaml
 
 from rigwatch.daemon.config import load_config
 from tests.conftest import ROOT
-from tests.daemon.manual import Page
+from tests.manual.page import Page
 from tests.servers import Server, free_port, program, wait_for
 
 MANIFESTS = ROOT / "deploy" / "kubernetes"

@@ -8,7 +8,8 @@ import pytest
 from rigwatch.core.events import STRUCTURAL
 from rigwatch.core.samples import Block
 from rigwatch.io.recordings import write_recording
-from tests.daemon.harness import START, Daemon, Peer, payloads, points_of, printed, stored
+from tests.command import printed
+from tests.daemon.harness import START, Daemon, Peer, payloads, points_of, stored
 
 EMPS = {"window": 6.2, "hop": 1, "baseline": 25, "keep": ["1"]}
 

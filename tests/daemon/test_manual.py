@@ -14,9 +14,10 @@ from rigwatch.daemon.config import Config, load_config
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.io.state.store import KEPT_ALERTS
 from rigwatch_sim import Change
-from tests.daemon.harness import RIGWATCH, Daemon, Peer, blocks_of, payloads, rigwatch
+from tests.command import rigwatch
+from tests.daemon.harness import RIGWATCH, Daemon, Peer, blocks_of, payloads
 from tests.daemon.inline import Receiver, reply
-from tests.daemon.manual import Page, quoted
+from tests.manual.page import Page, quoted
 from tests.servers import Influx, Mosquitto, Server, wait_for
 
 PAGE = Page("docs/operations.md")

@@ -7,16 +7,8 @@ import sys
 import psutil
 import pytest
 
-from tests.daemon.harness import (
-    Daemon,
-    Peer,
-    payloads,
-    points_of,
-    printed,
-    replayed,
-    rigwatch,
-    stored,
-)
+from tests.command import printed, rigwatch
+from tests.daemon.harness import Daemon, Peer, payloads, points_of, replayed, stored
 from tests.daemon.inline import InlineShard
 from tests.servers import Prometheus, wait_for
 

@@ -6,17 +6,8 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from tests.daemon.harness import (
-    Daemon,
-    Peer,
-    payloads,
-    points_of,
-    printed,
-    replayed,
-    rigwatch,
-    stored,
-    toml,
-)
+from tests.command import printed, rigwatch
+from tests.daemon.harness import Daemon, Peer, payloads, points_of, replayed, stored, toml
 from tests.daemon.inline import Receiver
 from tests.servers import Influx, Mosquitto, wait_for
 
@@ -124,3 +115,11 @@ def test_version_2_checks_the_certificate(tmp_path, servers, pem, authority, sta
         config.write_text(toml(servers.tables | {"influxdb": table, "rigs": {"press": {}}}))
         rigwatch("check", config, "--duration", 0, status=status)
     assert len(server.requests) == 1 - status
+
+
+def test_a_broker_that_admits_only_ids_beginning_with_rigwatch_takes_our_messages(tmp_path):
+    with Mosquitto(tmp_path / "mosquitto", "clientid_prefixes rigwatch") as broker:
+        rigwatch("simulate", "linear", "--duration", 1, "--speed", 0, "--broker", broker.url)
+        config = tmp_path / "rigwatch.toml"
+        config.write_text(toml({"mqtt": {"url": broker.url}, "rigs": {"press": {}}}))
+        assert all(each["ok"] for each in printed("check", config, "--duration", 0))

@@ -210,6 +210,7 @@ def test_a_crowd_of_rigs_falls_behind_says_so_and_catches_up(
     tmp_path, mosquitto, peer, damaged, monkeypatch, capsys
 ):
     monkeypatch.setattr(fitting, "BEHIND_S", fitting.ROUND_S)
+    monkeypatch.setattr("rigwatch.daemon.logs.QUIET_S", 3600)
     feed = Monitor.feed
     monkeypatch.setattr(Monitor, "feed", lambda m, b: time.sleep(0.01) or feed(m, b))
     rigs, sent = {f"rig {number}": RIG for number in range(fitting.CROWD)}, payloads(damaged[:6])

@@ -16,7 +16,8 @@ from rigwatch.io.state.layout import Layouts
 from rigwatch.io.state.lease import Replaced
 from rigwatch.io.state.members import Members
 from rigwatch.io.state.store import MIGRATIONS, Checkpoint, Entry, Progress, Store
-from tests.daemon.harness import rigwatch, toml
+from tests.command import rigwatch
+from tests.daemon.harness import toml
 from tests.servers import free_port
 
 

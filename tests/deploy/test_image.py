@@ -6,18 +6,15 @@ import os
 import shlex
 import shutil
 import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from click.testing import CliRunner
 
-from rigwatch.cli.main import main
+from tests.command import attempt
 from tests.conftest import ROOT
-from tests.daemon.manual import Page
+from tests.daemon.inline import Receiver
 from tests.deploy.files import DOCKER, compose, daemon_from, dockerfile, moved, stack_broker
+from tests.manual.page import Page
 from tests.servers import program, wait_for
 
 
@@ -48,31 +45,17 @@ def installed(tmp_path_factory):
     return target / "bin"
 
 
-@contextmanager
-def influxdb_2():
-    """A stand-in, as no server of this version is to be had. It keeps each write."""
-    writes = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
-            writes.append((self.path, self.headers["Authorization"], body.decode()))
-            self.send_response(204)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}", writes
-        server.shutdown()
-
-
 @pytest.fixture
 def stack(tmp_path):
-    """The stack's broker, its daemon (not started), and what reaches its database."""
+    """The stack's broker, its daemon (not started), and what reaches a stand-in database."""
     subprocess.run(["sh", DOCKER / "make-secrets.sh", tmp_path], check=True)
-    with stack_broker() as broker, influxdb_2() as (influx, writes):
-        places = {"influxdb:8086": influx, "/secrets": tmp_path}
-        yield broker, daemon_from(DOCKER / "rigwatch.toml", tmp_path, broker, places), writes
+    with stack_broker() as broker, Receiver() as database:
+        places = {"influxdb:8086": f"127.0.0.1:{database.port}", "/secrets": tmp_path}
+        yield (
+            broker,
+            daemon_from(DOCKER / "rigwatch.toml", tmp_path, broker, places),
+            database.requests,
+        )
 
 
 def test_the_installed_daemon_starts_serves_its_page_and_is_healthy(installed, stack):
@@ -107,18 +90,22 @@ def test_the_readmes_example_works_on_the_built_wheel(installed, tmp_path):
 def test_the_simulators_reach_the_database_and_changes_need_the_token(stack, tmp_path):
     services, (broker, daemon, writes) = compose()["services"], stack
     rigs = list(daemon.settings["rigs"])
+
+    def written():
+        return b"".join(gzip.decompress(each.body) for each in writes).decode()
+
     with daemon:
         for rig in rigs:
             command = moved(
                 shlex.join(services[rig]["command"]), {"mqtt://mosquitto:1883": broker.url}
             )
             assert rigwatch(*shlex.split(command), "--duration=6", "--speed=0").exit_code == 0
-        wait_for(lambda: all(f"window,rig={rig} " in str(writes) for rig in rigs))
+        wait_for(lambda: all(f"window,rig={rig} " in written() for rig in rigs))
         assert "token is missing" in rigwatch("rebaseline", rigs[0], "--url", daemon.url).stderr
         assert rigwatch("rebaseline", rigs[0], "--config", str(daemon.config)).exit_code == 0
         shown = "".join(daemon.http.get(each).text for each in ("/api/rigs", "/metrics"))
 
-    path, authorization, _ = writes[0]
+    path, authorization = writes[0].path, writes[0].headers["Authorization"]
     for key in ("org", "bucket"):
         made = services["influxdb"]["environment"][f"DOCKER_INFLUXDB_INIT_{key.upper()}"]
         assert httpx.URL(path).params[key] == made
@@ -128,4 +115,4 @@ def test_the_simulators_reach_the_database_and_changes_need_the_token(stack, tmp
 
 
 def rigwatch(*words):
-    return CliRunner(env={"RIGWATCH_TOKEN": None}).invoke(main, words)
+    return attempt(*words, RIGWATCH_TOKEN=None)

@@ -1,13 +1,10 @@
-"""Recordings with known equations, and the command as a user runs it."""
+"""Recordings with known equations."""
 
-import json
 from functools import cache
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from rigwatch.cli.main import main
 from rigwatch_sim import rigs, simulate
 
 LINEAR = {"a": 1.0, "v": 20.0, "x": 1e4}
@@ -52,17 +49,5 @@ def saved(path, recording):
     return path
 
 
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def lines(*arguments):
-    """The command's JSON Lines, in which no NaN or infinity may stand."""
-    output = run(*arguments, "--json").stdout
-    return [json.loads(line, parse_constant=pytest.fail) for line in output.splitlines()]
-
-
-def printed(line, location="0-1"):
+def values_in(line, location="0-1"):
     return {name: term["value"] for name, term in line["equations"][location]["terms"].items()}

@@ -1,11 +1,10 @@
-import re
-
 import numpy as np
 import pytest
 
 import rigwatch
-from tests.conftest import ROOT
-from tests.identify.common import LINEAR, lines, near, recorded, saved, values, without
+from tests.command import printed
+from tests.identify.common import LINEAR, near, recorded, saved, values, without
+from tests.manual.page import Page
 
 
 @pytest.fixture(scope="module")
@@ -14,10 +13,9 @@ def linear():
 
 
 def test_the_manual_runs(tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    exec("\n".join(Page("docs/python.md").blocks("python")), names)
     assert names["alert"].value == near(9500) and (tmp_path / "duffing.html").exists()
 
 
@@ -31,7 +29,7 @@ def test_arrays_a_table_and_a_file_agree_with_the_command(tmp_path, linear):
         rigwatch.identify(without(recording, "time"), rate=np.float64(2048)),
     ):
         assert values(result) == near(values(linear), 1e-6)
-    assert lines("identify", path) == [{"file": str(path), **rigwatch.identify(path).to_json()}]
+    assert printed("identify", path) == [{"file": str(path), **rigwatch.identify(path).to_json()}]
 
 
 def test_a_free_run_follows_the_closed_form_and_its_band_holds_the_truth(linear):

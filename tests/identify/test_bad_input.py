@@ -10,17 +10,17 @@ from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
 from rigwatch.offline import replay_blocks
 from rigwatch_sim import Change, Random, rigs, simulate
+from tests.command import printed
+from tests.command import rigwatch as run
 from tests.identify.common import (
     DUFFING,
     LINEAR,
     cut,
-    lines,
     near,
-    printed,
     recorded,
-    run,
     saved,
     values,
+    values_in,
     without,
 )
 
@@ -29,12 +29,12 @@ def test_millimetres_and_kilonewtons_give_the_same_terms_converted(tmp_path):
     si = recorded("DUFFING")
     scales = {"time": 1, "displacement": 1e3, "velocity": 1e3, "force": 1e-3}
     other = {name: scales[name] * channel for name, channel in si.items()}
-    first, second = lines(
+    first, second = printed(
         "identify", saved(tmp_path / "m.csv", si), saved(tmp_path / "mm.csv", other)
     )
     factors = {"a": 1e-6, "v": 1e-6, "x": 1e-6, "x^3": 1e-12}
-    assert printed(first) == near(DUFFING)
-    assert printed(second) == near({t: factors[t] * c for t, c in printed(first).items()}, 1e-5)
+    assert values_in(first) == near(DUFFING)
+    assert values_in(second) == near({t: factors[t] * c for t, c in values_in(first).items()}, 1e-5)
 
 
 def test_a_clearance_fits_no_polynomial_and_the_warning_names_the_remedy():
@@ -78,8 +78,8 @@ def test_a_softening_spring_driven_past_its_barrier_has_diverged(tmp_path):
     soft = replace(rigs.LINEAR.with_terms({"x^3": -2e7}), excitation=Random(20))
     gentle = saved(tmp_path / "gentle.csv", simulate(soft, 4))
     hard = saved(tmp_path / "hard.csv", simulate(replace(rigs.LINEAR, excitation=Random(300)), 1))
-    (line,) = lines("identify", gentle, "--validate", hard)
-    assert printed(line) == near(LINEAR | {"x^3": -2e7}, 0.05)
+    (line,) = printed("identify", gentle, "--validate", hard)
+    assert values_in(line) == near(LINEAR | {"x^3": -2e7}, 0.05)
     assert line["validation"]["diverged"] is True
     assert line["validation"]["simulation_rmse"] is None
     page = tmp_path / "page.html"
@@ -100,7 +100,7 @@ def test_identical_and_all_zero_channels_are_named(tmp_path, channel, factor, re
     recording = cut(recorded("LINEAR"), 0, 2048)
     broken = recording | {channel: factor * np.abs(recording["displacement"])}
     broken["displacement"] = np.abs(recording["displacement"])
-    (line,) = lines("identify", saved(tmp_path / "rig.csv", broken))
+    (line,) = printed("identify", saved(tmp_path / "rig.csv", broken))
     assert not line["identifiable"] and not line["equations"]
     assert reason in line["reason"]
 

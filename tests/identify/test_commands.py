@@ -6,7 +6,9 @@ import pytest
 
 from rigwatch.daemon.config import load_config
 from rigwatch_sim import Random, rigs, simulate
-from tests.identify.common import DUFFING, LINEAR, lines, near, printed, recorded, run, saved
+from tests.command import printed
+from tests.command import rigwatch as run
+from tests.identify.common import DUFFING, LINEAR, near, recorded, saved, values_in
 
 ROPE_LAW = "sgn(x)*|x|^p"
 
@@ -27,17 +29,20 @@ def linear(folder):
 
 
 def test_each_file_has_its_line_in_order(duffing, linear):
-    first, second = lines("identify", linear, duffing)
+    first, second = printed("identify", linear, duffing)
     assert (first["file"], second["file"]) == (str(linear), str(duffing))
-    assert (printed(first), printed(second)) == (near(LINEAR), near(DUFFING))
+    assert (values_in(first), values_in(second)) == (near(LINEAR), near(DUFFING))
     assert first["equations"]["0-1"]["models"][0]["terms"] == ["v", "x"]
     assert "cubic stiffness" in run("identify", duffing).stdout
 
 
 def test_pooling_narrows_the_error_bars(folder, linear):
     others = [saved(folder / f"{seed}.csv", recorded("LINEAR", 2, seed)) for seed in (1, 2, 3)]
-    (alone,), (pooled,) = lines("identify", linear), lines("identify", linear, *others, "--pool")
-    assert printed(pooled) == near(LINEAR, 0.005)
+    (alone,), (pooled,) = (
+        printed("identify", linear),
+        printed("identify", linear, *others, "--pool"),
+    )
+    assert values_in(pooled) == near(LINEAR, 0.005)
     one, four = (each["equations"]["0-1"]["terms"]["x"]["std"] for each in (alone, pooled))
     assert four / one == pytest.approx(0.5, abs=0.12)
 
@@ -52,17 +57,17 @@ def test_two_accelerometers_find_the_wire_rope_and_predict_a_level_held_out(fold
         paths.append(saved(folder / f"rope{i}.csv", recording))
         masses.append(f"--mass={mass}")
     flags = "--pool", "--library=default,power", "--validate", paths[-1]
-    (line,) = lines("identify", *paths[:-1], *masses, *flags)
-    assert printed(line).keys() == {"a", "v", "x", ROPE_LAW}
+    (line,) = printed("identify", *paths[:-1], *masses, *flags)
+    assert values_in(line).keys() == {"a", "v", "x", ROPE_LAW}
     assert line["equations"]["0-1"]["terms"][ROPE_LAW]["exponent"] == pytest.approx(1.5, abs=0.1)
-    assert (printed(line)["v"], printed(line)["x"]) == near((183.44, 1.09e6), 0.03)
+    assert (values_in(line)["v"], values_in(line)["x"]) == near((183.44, 1.09e6), 0.03)
     assert line["validation"]["nmse"] < 2.5 and line["validation"]["simulation_nmse"] < 2.5
 
 
 def test_a_free_run_is_off_by_the_noise_alone_unless_the_rig_is_another(folder, linear):
     def validation(rig):
         recording = simulate(replace(rig, excitation=Random(40)), 1, seed=5)
-        (line,) = lines("identify", linear, "--validate", saved(folder / "other.csv", recording))
+        (line,) = printed("identify", linear, "--validate", saved(folder / "other.csv", recording))
         assert line["validation"]["diverged"] is False
         return line["validation"]["simulation_rmse"] / recording["displacement"].std()
 
@@ -93,9 +98,9 @@ def test_init_writes_a_configuration_that_loads_and_watches_the_rig(tmp_path):
     ((name, rig),) = load_config(config).rigs.items()
     assert (name, rig.keep) == ("press-7.b", ("x", "v"))
     assert rig.hop < rig.window < rig.baseline < 20
-    events = lines("replay", path, "--config", config)
+    events = printed("replay", path, "--config", config)
     assert not [each for each in events if each["event"] == "alert"]
-    assert events[-1]["status"] == "healthy" and printed(events[-1]) == near(LINEAR)
+    assert events[-1]["status"] == "healthy" and values_in(events[-1]) == near(LINEAR)
 
 
 def test_init_fits_the_window_to_a_motion_that_repeats(tmp_path):

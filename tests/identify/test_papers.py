@@ -3,11 +3,13 @@ import pytest
 import rigwatch
 from rigwatch.papers import systems
 from rigwatch.papers.effects import TRUE, TWIN, example
-from tests.identify.common import lines, near, recorded, run, saved
+from tests.command import printed
+from tests.command import rigwatch as run
+from tests.identify.common import near, recorded, saved
 
 
 def figures(study, *flags):
-    (line,) = lines("papers", study, *flags)
+    (line,) = printed("papers", study, *flags)
     return {each["name"]: each for each in line["figures"]}
 
 
@@ -33,7 +35,7 @@ def test_the_five_systems(monkeypatch):
 
 
 def test_the_wire_rope_is_called_simulated_and_both_methods_find_its_law():
-    (line,) = lines("papers", "wire-rope")
+    (line,) = printed("papers", "wire-rope")
     assert "simulated" in line["title"]
     found = {each["name"]: each for each in line["figures"]}
     for method in ("paper", "default"):

@@ -3,7 +3,8 @@
 from playwright.sync_api import expect
 
 from rigwatch_sim import Change, rigs, simulate
-from tests.identify.common import recorded, run, saved
+from tests.command import rigwatch as run
+from tests.identify.common import recorded, saved
 from tests.web.browser import PHONE, Tab, chromium
 
 NAME = "<img src=x onerror=alert(1)>.csv"

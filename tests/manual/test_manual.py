@@ -13,10 +13,11 @@ from rigwatch.core.drift import thresholds
 from rigwatch.core.events import Kind
 from rigwatch.core.terms import meaning_of
 from rigwatch.daemon.config import Config
+from tests.command import rigwatch
 from tests.conftest import ROOT
-from tests.daemon.harness import RIGWATCH, Daemon, rigwatch
-from tests.daemon.manual import Page, quoted
+from tests.daemon.harness import RIGWATCH, Daemon
 from tests.manual import reference
+from tests.manual.page import Page, quoted
 from tests.servers import Mosquitto, Server, wait_for
 from tests.surface.names import kept
 

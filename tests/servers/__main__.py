@@ -1,4 +1,4 @@
-"""Obtain every program now, so that no download counts against a test's time."""
+"""Obtain every program now, since a test downloads nothing."""
 
 import os
 import sys

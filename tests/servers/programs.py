@@ -4,7 +4,6 @@
 """
 
 import asyncio
-import functools
 import os
 import shlex
 import shutil
@@ -81,13 +80,16 @@ PROGRAMS = {
 }
 
 
+def _found(name):
+    folders = [str(TOOLS / "bin"), os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"]
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    return found and Path(found)
+
+
 def obtain(name):
     """The path of a program. Raises `Unavailable` if this platform does not offer it."""
-    folders = [str(TOOLS / "bin"), os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"]
-    if found := shutil.which(name, path=os.pathsep.join(folders)):
-        return Path(found)
-    if name not in PROGRAMS:
-        raise Unavailable("it is not on the PATH")
+    if found := _found(name):
+        return found
     fetch, package, inside = PROGRAMS[name]
     folder = TOOLS / package.split()[0]
     folder.mkdir(parents=True, exist_ok=True)
@@ -102,18 +104,9 @@ def obtain(name):
     return launcher
 
 
-@functools.cache
-def _outcome(name):
-    try:
-        return obtain(name)
-    except Unavailable as why:
-        return why
-
-
 def program(name):
     """The path of a program. Without it the test is skipped, or in CI fails."""
-    outcome = _outcome(name)
-    if isinstance(outcome, Unavailable):
+    if not (found := _found(name)):
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"{name} is missing: {outcome}")
-    return outcome
+        give_up(f"{name} is missing; `make test` obtains what it can")
+    return found

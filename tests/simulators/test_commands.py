@@ -10,16 +10,11 @@ from dataclasses import replace
 import numpy as np
 import paho.mqtt.client as paho
 import pytest
-from click.testing import CliRunner
 
-from rigwatch.cli.main import main
 from rigwatch.io import publisher
 from rigwatch_sim import SCENARIOS, Change, LostSamples, Sweep, rigs, simulate
+from tests.command import attempt
 from tests.servers.local import free_port, wait_for
-
-
-def rigwatch(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture
@@ -53,7 +48,7 @@ def received(messages, count):
 
 @pytest.mark.parametrize("name", ["run.csv", "run.npz"])
 def test_a_file_holds_exactly_what_the_flags_ask_for(tmp_path, name):
-    result = rigwatch(
+    result = attempt(
         "simulate", "duffing", "--out", tmp_path / name, "--duration", 3.5, "--seed", 4,
         "--excitation", "sweep", "--noise", 0.02, "--start", 50,
         "--fault", "x=-5%,at=1", "--fault", "lost,at=1.75,until=3.25",
@@ -70,7 +65,7 @@ def test_a_file_holds_exactly_what_the_flags_ask_for(tmp_path, name):
 
 
 def test_the_list_has_a_line_for_each_scenario():
-    lines = rigwatch("simulate", "--list").stdout.splitlines()
+    lines = attempt("simulate", "--list").stdout.splitlines()
     assert [line.split()[0] for line in lines] == list(SCENARIOS)
 
 
@@ -93,7 +88,7 @@ def test_the_list_has_a_line_for_each_scenario():
 )
 def test_bad_input_names_its_cause_and_leaves_no_file(tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
-    result = rigwatch("simulate", *arguments.split())
+    result = attempt("simulate", *arguments.split())
     assert result.exit_code == 2
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
@@ -101,7 +96,7 @@ def test_bad_input_names_its_cause_and_leaves_no_file(tmp_path, monkeypatch, arg
 
 def test_an_absent_broker_is_a_failure_that_names_it():
     url = f"mqtt://127.0.0.1:{free_port()}"
-    result = rigwatch("simulate", "linear", "--broker", url)
+    result = attempt("simulate", "linear", "--broker", url)
     assert result.exit_code == 1
     assert f"the broker at {url}" in result.stderr
 
@@ -110,7 +105,7 @@ def test_recordings_arrive_whole_and_two_seconds_apart(tmp_path, mosquitto, hear
     first, second = simulate(rigs.EMPS, 2.5, seed=1), simulate(rigs.EMPS, 1.5, seed=2)
     np.savez(tmp_path / "first.npz", **first)
     np.savez(tmp_path / "second.npz", **second | {"time": second["time"] + 77})
-    result = rigwatch(
+    result = attempt(
         "publish", tmp_path / "first.npz", tmp_path / "second.npz",
         "--rig", "axis 1", "--broker", mosquitto.url, "--speed", 0, "--start", 1.7e9,
     )  # fmt: skip
@@ -125,10 +120,10 @@ def test_nothing_is_sent_unless_all_is_in_order(tmp_path, mosquitto, heard):
     good = tmp_path / "good.npz"
     np.savez(good, **simulate(rigs.EMPS, 1))
     flags = "--broker", mosquitto.url, "--speed", 0
-    result = rigwatch("publish", good, tmp_path / "absent.csv", "--rig", "a", *flags)
+    result = attempt("publish", good, tmp_path / "absent.csv", "--rig", "a", *flags)
     assert (result.exit_code, "absent.csv" in result.stderr) == (2, True)
-    assert rigwatch("publish", good, "--rig", "a/b", *flags).exit_code == 2
-    assert rigwatch("publish", good, "--rig", "last", *flags).exit_code == 0
+    assert attempt("publish", good, "--rig", "a/b", *flags).exit_code == 2
+    assert attempt("publish", good, "--rig", "last", *flags).exit_code == 0
     received(heard, 1000)
     assert {m["topic"] for m in heard} == {"rigwatch/last/samples"}
 
@@ -141,7 +136,7 @@ def test_samples_keep_their_pace_and_outlast_a_broker_restart(mosquitto, heard):
 
     thread, began = threading.Thread(target=restart), time.time()
     thread.start()
-    result = rigwatch("simulate", "emps", "--broker", mosquitto.url, "--duration", 4, "--speed", 2)
+    result = attempt("simulate", "emps", "--broker", mosquitto.url, "--duration", 4, "--speed", 2)
     assert time.time() - began >= 2
     thread.join()
     assert result.exit_code == 0
@@ -155,7 +150,7 @@ def test_a_broker_that_stays_away_ends_the_run(mosquitto, heard, monkeypatch):
     monkeypatch.setattr(publisher, "RECONNECT_S", 0.2)
     thread = threading.Thread(target=lambda: (wait_for(lambda: heard), mosquitto.stop()))
     thread.start()
-    assert rigwatch("simulate", "emps", "--broker", mosquitto.url).exit_code == 1
+    assert attempt("simulate", "emps", "--broker", mosquitto.url).exit_code == 1
     thread.join()
 
 

@@ -7,11 +7,11 @@ import os
 
 import pytest
 
-from rigwatch.core.events import AlertEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.settings import RigSettings
 from rigwatch.io.simulated import simulated_blocks
 from rigwatch_sim import SCENARIOS, Change, SensorFault, Simulation
+from tests.core.watching import alerts, fed
 
 ONE_OF_EACH = ("repaired", "crack", "drag-gone", "unseen-force", "clipped")
 SHAPED_TERMS = {"gap": "gap(x)", "exponent": "sgn(x)*|x|^p"}
@@ -35,8 +35,8 @@ def test_a_scenario_raises_what_it_advertises(name):
     scenario = SCENARIOS[name]
     monitor = Monitor(name, RigSettings(**scenario.settings))
     blocks = simulated_blocks(Simulation(scenario.rig, scenario.faults), scenario.seconds, 0.0)
-    events = [event for block in filter(len, blocks) for event in monitor.feed(block)]
-    fired = [each for each in events if isinstance(each, AlertEvent) and each.state == "firing"]
+    events = fed(monitor, blocks)
+    fired = alerts(events)
     faults = scenario.faults if scenario.alert else ()
 
     assert monitor.baseline or scenario.seconds < 60

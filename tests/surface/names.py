@@ -13,7 +13,6 @@ from typing import get_args
 
 import click
 import numpy as np
-from click.testing import CliRunner
 
 import rigwatch
 import rigwatch_sim
@@ -22,17 +21,23 @@ from rigwatch.config import MqttSettings
 from rigwatch.config.web import WebSettings
 from rigwatch.core import events, terms
 from rigwatch.core.monitor import Monitor
-from rigwatch.core.samples import QUANTITIES
-from rigwatch.daemon.metrics import Metrics
+from rigwatch.core.samples import QUANTITIES, Block, DropReason
+from rigwatch.core.wire import encode
+from rigwatch.core.wire.limits import Reason
+from rigwatch.daemon.metrics import Metrics, shards_up
+from rigwatch.daemon.trial import Hearing
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.web import views
 from rigwatch.web.app import create_app
 from rigwatch.web.fleet import RigDetail, RigSummary
+from rigwatch.web.guard import Access
 from rigwatch_sim import rigs, simulate
+from tests.command import attempt, printed
 from tests.core.cases import LAW, POWER, sensor, times
 from tests.core.watching import fed, settings_of, stream
 from tests.manual.reference import keys
+from tests.web.fake import FakeFleet, call, every_state
 
 KEPT = Path(__file__).with_name("kept.txt")
 # The keys of these objects are data: locations, terms and so on.
@@ -44,6 +49,8 @@ def commands():
     for name in COMMANDS:
         command = main.get_command(click.Context(main), name)
         yield f"command {name}"
+        shown = attempt(name, "--help").stdout
+        yield from (f"variable {each}" for each in re.findall(r"RIGWATCH_\w+", shown))
         arguments = [each for each in command.params if isinstance(each, click.Argument)]
         for place, each in enumerate(arguments):
             yield f"command {name} argument {place} {each.name}{'...' * (each.nargs < 0)}"
@@ -61,8 +68,12 @@ def configuration():
 
 
 def words():
-    for kind in ("Status", "Kind", "Severity", "AlertState"):
+    for kind in ("Status", "Kind", "Severity", "AlertState", "Action"):
         yield from (f"{kind.lower()} {each}" for each in get_args(getattr(events, kind)))
+    for kind, known in (("access", Access), ("rejected", Reason), ("dropped", DropReason)):
+        yield from (f"{kind} {each}" for each in get_args(known))
+    yield from (f"state {each}" for each in views.STATES)
+    yield from paths("payload", json.loads(encode(Block(0.0, 1.0, {"force": np.ones(2)}), 0)))
     yield from (f"channel {each}" for each in QUANTITIES)
     for family in terms.FAMILIES:
         yield from (f"term {family} {each.name}" for each in terms.FAMILIES[family])
@@ -91,9 +102,17 @@ def identified():
         recording = simulate(POWER, 2)
         np.savez(files[0], **recording)
         np.savez(files[1], **recording | {"force": 0 * recording["force"]})
-        flags = ["--library", "default,power", "--validate", files[0], "--json"]
-        for line in CliRunner().invoke(main, ["identify", *files, *flags]).stdout.splitlines():
-            yield from paths("json identify", json.loads(line))
+        flags = ["--library", "default,power", "--validate", files[0]]
+        for line in printed("identify", *files, *flags):
+            yield from paths("json identify", line)
+        stop = simulate(rigs.END_STOP, 2)
+        np.savez(files[0], **stop)
+        yield from paths(
+            "json identify", *printed("identify", files[0], "--library", "default,gap")
+        )
+        yield from paths("json init", *printed("init", files[0]))
+    yield from paths("json papers", *printed("papers", "effects"))
+    yield from (f"json check.{each.name}" for each in dataclasses.fields(Hearing))
 
 
 def watched():
@@ -126,7 +145,8 @@ def watched():
 
 
 def served():
-    schema = create_app(None, WebSettings()).openapi()
+    schema = (app := create_app(None, WebSettings(), FakeFleet([]))).openapi()
+    yield f"route GET {app.openapi_url}"
     for path, methods in schema["paths"].items():
         for method, route in methods.items():
             yield (name := f"route {method.upper()} {path}")
@@ -134,9 +154,21 @@ def served():
             if body := re.search(r"schemas/(\w+)", str(route.get("requestBody"))):
                 fields = schema["components"]["schemas"][body[1]]["properties"]
                 yield from (f"{name} takes {each}" for each in fields)
-    for metric in vars(Metrics(0)).values():
-        for family in getattr(metric, "describe", list)():
-            yield f"metric {family.name} {family.type} {' '.join(metric._labelnames)}".strip()
+    fleet = FakeFleet(every_state())
+    for url in ("/healthz", "/readyz", "/api/rigs", "/api/rig", "/api/evidence", "/nowhere"):
+        query = {"rig": "press", "alert": "coefficient_drift/1"}
+        answer = call(fleet, {"method": "GET", "url": url, "params": query}).json()
+        yield from (f"json {url} has {key}" for key in answer)
+
+
+def measured():
+    metrics = Metrics(0)
+    for each in vars(metrics).values():
+        if labels := getattr(each, "_labelnames", None):
+            each.labels(*labels)
+    for family in (*metrics.collect(), shards_up([True])):
+        for each in family.samples:
+            yield f"metric {each.name} {family.type} {' '.join(sorted(each.labels))}"
 
 
 def python():
@@ -167,7 +199,7 @@ def python():
 
 
 def surface():
-    parts = commands, configuration, words, identified, watched, served, python
+    parts = commands, configuration, words, identified, watched, served, measured, python
     return {" ".join(line.split()) for part in parts for line in part()}
 
 

@@ -1,8 +1,10 @@
 """A fleet made of events, with one rig in each state, and a server for it."""
 
+import asyncio
 import threading
 from dataclasses import replace
 
+import httpx
 import numpy as np
 import uvicorn
 
@@ -154,3 +156,15 @@ class Site:
     def stop(self):
         self.server.should_exit = True
         self.thread.join()
+
+
+def call(fleet, *requests, faults=None, **settings):
+    """The replies to requests that are handed to the app all at once, with no socket."""
+    transport = httpx.ASGITransport(create_app(fleet, WebSettings(**settings), faults))
+
+    async def send():
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8750") as web:
+            return await asyncio.gather(*(web.request(**each) for each in requests))
+
+    replies = asyncio.run(send())
+    return replies if len(replies) > 1 else replies[0]

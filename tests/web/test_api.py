@@ -1,4 +1,3 @@
-import asyncio
 import socket
 from dataclasses import replace
 
@@ -11,24 +10,11 @@ from rigwatch.config.web import WebSettings
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.samples import Block
 from rigwatch.web import views
-from rigwatch.web.app import create_app
-from tests.web.fake import MARKUP, START, TOKEN, altered, rig
+from tests.web.fake import MARKUP, START, TOKEN, altered, call, rig
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 NETWORKED = {"listen": "0.0.0.0:8750"}
 REBASELINE = {"method": "POST", "url": "/api/rebaseline", "json": {"rig": "press"}}
-
-
-def call(fleet, *requests, faults=None, **settings):
-    """The replies to requests that are handed to the app all at once, with no socket."""
-    transport = httpx.ASGITransport(create_app(fleet, WebSettings(**settings), faults))
-
-    async def send():
-        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8750") as web:
-            return await asyncio.gather(*(web.request(**each) for each in requests))
-
-    replies = asyncio.run(send())
-    return replies if len(replies) > 1 else replies[0]
 
 
 def get(url, **more):
@@ -90,7 +76,16 @@ def test_a_gap_is_null_in_json(fleet):
     assert signals["channels"] == {"force": [1, None, None]}
 
 
-def test_many_viewers_cost_the_fleet_one_question(fleet):
+def test_the_history_begins_where_the_clock_was_last_set_back(fleet):
+    windows = fleet.rigs["press"].windows
+    windows[100:] = [replace(each, time=each.time - 1000) for each in windows[100:]]
+    history = call(fleet, get("/api/rig?rig=press")).json()["history"]
+    assert history["time"] == [START - 900 + second for second in range(20)]
+    assert len(history["terms"]["0-1"]["x"]["value"]) == len(history["status"]) == 20
+
+
+def test_many_viewers_cost_the_fleet_one_question(fleet, monkeypatch):
+    monkeypatch.setattr("rigwatch.web.app.SHARED_FOR_S", 3600)
     asked, detail = [], fleet.detail
     fleet.detail = lambda name: asked.append(name) or detail(name)
     assert all(each.is_success for each in call(fleet, *[get("/api/rig?rig=spare")] * 5))

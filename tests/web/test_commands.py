@@ -2,15 +2,14 @@ import json
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from rigwatch.cli.main import main
+from tests.command import attempt
 from tests.servers import Server, free_port
 from tests.web.fake import TOKEN, rig
 
 
 def rigwatch(url, *words, token=None):
-    return CliRunner(env={"RIGWATCH_URL": url, "RIGWATCH_TOKEN": token}).invoke(main, words)
+    return attempt(*words, RIGWATCH_URL=url, RIGWATCH_TOKEN=token)
 
 
 def test_status_shows_state_equation_and_alerts(serve, fleet):

@@ -5,25 +5,27 @@ from rigwatch.config.web import WebSettings
 from rigwatch.daemon.config import Config
 from rigwatch.web import views
 from rigwatch.web.app import create_app
-from tests.conftest import ROOT
+from tests.manual.page import Page
 from tests.web.fake import TOKEN
 
-PAGE = (ROOT / "docs" / "web.md").read_text(encoding="utf-8")
+PAGE = Page("docs/web.md")
 
 
 def test_the_routes_listed_are_the_routes_served(fleet):
     app = create_app(fleet, WebSettings(), fleet)
     paths = app.openapi()["paths"]
     served = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert set(re.findall(r"`((?:GET|POST) \S+)`", PAGE)) == served | {f"GET {app.openapi_url}"}
+    assert set(re.findall(r"`((?:GET|POST) \S+)`", PAGE.text)) == served | {
+        f"GET {app.openapi_url}"
+    }
 
 
 def test_every_state_and_every_field_of_a_rig_is_named(fleet):
     for name in (*views.STATES, *views.detail(fleet.rigs["press"])):
-        assert f"`{name}`" in PAGE
+        assert f"`{name}`" in PAGE.text
 
 
 def test_the_example_is_a_valid_table(monkeypatch):
     monkeypatch.setenv("RIGWATCH_TOKEN", TOKEN)
-    (example,) = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
+    (example,) = PAGE.blocks("toml")
     assert Config.model_validate(tomllib.loads(example)).web.token.get_secret_value() == TOKEN

@@ -71,11 +71,29 @@ def test_an_alert_is_worked_through_from_the_keyboard(visit, serve, fleet):
     assert TOKEN not in page.content() + page.url + kept
 
 
-def test_nothing_changes_without_consent_and_the_right_token(visit, serve, fleet):
-    tab = visit(serve(token=TOKEN).url, "#rig=hoist")
-    page = tab.page
+def test_nothing_changes_without_consent(visit, serve, fleet):
+    page = visit(serve().url, "#rig=press").page
     page.get_by_role("button", name="Rebaseline…").click()
     page.keyboard.press("Escape")
+    page.get_by_role("button", name="Rebaseline…").click()
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Acknowledge").click()
+    expect(page.get_by_role("button", name="Acknowledged")).to_be_visible()
+    assert fleet.changes == [("ack", "press", "coefficient_drift/1")]
+
+
+def test_a_search_does_not_announce_an_old_alert_as_new(visit, serve):
+    page = visit(serve().url).page
+    for name in ("table", "press"):
+        page.get_by_role("searchbox").fill(name)
+        expect(page.locator(".rig")).to_contain_text([name])
+        expect(page.locator(".rig")).to_have_count(1)
+    assert page.locator("#toast").text_content() == ""
+
+
+def test_nothing_changes_without_the_right_token(visit, serve, fleet):
+    tab = visit(serve(token=TOKEN).url, "#rig=hoist")
+    page = tab.page
     page.get_by_role("button", name="Rebaseline…").click()
     page.keyboard.type("wröng\n")
     expect(page.locator("#toast")).to_have_text("The token is missing or wrong")

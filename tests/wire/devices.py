@@ -1,7 +1,6 @@
 """Simulated devices that send a record in each payload shape, with the manual's settings."""
 
 import json
-import re
 import struct
 import tomllib
 from datetime import UTC, datetime
@@ -10,15 +9,12 @@ import numpy as np
 
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder, SourceSettings, encode
-from tests.conftest import ROOT
+from tests.manual.page import Page
 
 START = 1_767_607_200
 RATE = 2048
-MANUAL = (ROOT / "docs" / "payloads.md").read_text(encoding="utf-8")
-EXAMPLES = {
-    next(iter(tomllib.loads(text)["rigs"])): text
-    for text in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
-}
+MANUAL = Page("docs/payloads.md")
+EXAMPLES = {next(iter(tomllib.loads(text)["rigs"])): text for text in MANUAL.blocks("toml")}
 
 
 def example(name, **payload):

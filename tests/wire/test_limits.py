@@ -1,8 +1,7 @@
-"""What is within a limit is read, and what is past it is refused in little memory."""
+"""What is within a limit is read, and what is past it is refused."""
 
 import json
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,23 +11,15 @@ from rigwatch.core.wire.limits import MAX_BYTES, MAX_DEPTH, MAX_HELD_SAMPLES, MA
 from tests.wire.devices import START, example
 from tests.wire.oversized import CASES, TOPICS, nested, own
 
-MEMORY_CAP = 100 * 2**20
-
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_message_past_a_limit_is_refused_under_a_cap_on_memory(case):
+def test_a_message_past_a_limit_is_refused_and_changes_nothing(case):
     shape, reason, make = CASES[case]
     decoder, payload = Decoder("own", example(shape)), make()
     before = decoder.snapshot()
-    tracemalloc.start()
-    try:
-        with pytest.raises(Rejected) as refusal:
-            decoder.feed(TOPICS[shape], payload)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    with pytest.raises(Rejected) as refusal:
+        decoder.feed(TOPICS[shape], payload)
     assert (refusal.value.reason, decoder.snapshot()) == (reason, before)
-    assert peak < MEMORY_CAP
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.core.samples import MOTIONS
+from rigwatch.core.samples import MOTIONS, DropReason
 from rigwatch.core.wire import (
     Decoder,
     Rejected,
@@ -50,7 +50,8 @@ def test_the_manuals_example_reads_its_device(shape):
 
 
 def test_the_manual_names_every_reason():
-    assert [name for name in limits.Reason.__args__ if f"\n| `{name}` |" not in MANUAL] == []
+    reasons = limits.Reason.__args__ + DropReason.__args__
+    assert [name for name in reasons if f"\n| `{name}` |" not in MANUAL.text] == []
 
 
 def test_our_own_payload_takes_nulls_a_slow_channel_and_unknown_keys():

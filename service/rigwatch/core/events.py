@@ -15,6 +15,7 @@ Kind = Literal[
     "no_data",
 ]
 Severity = Literal["warning", "critical"]
+Action = Literal["learnt", "retired"]
 AlertState = Literal["firing", "updated", "resolved"]
 
 STRUCTURAL: frozenset[Kind] = frozenset(
@@ -71,7 +72,7 @@ class BaselineEvent:
 
     rig: str
     time: float
-    action: Literal["learnt", "retired"]
+    action: Action
     message: str
     equations: dict[str, Equation] = field(default_factory=dict)
     detectable: dict[str, dict[str, float]] = field(default_factory=dict)

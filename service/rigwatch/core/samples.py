@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Tally = dict[str, int]
+DropReason = Literal[
+    "repeated", "late", "conflicting", "stray", "unplaced", "unaligned", "clock_step"
+]
 
 # In order of differentiation.
 MOTIONS = ("displacement", "velocity", "acceleration")
@@ -27,6 +32,12 @@ def is_channel(name: str) -> bool:
 def quantity_of(channel: str) -> str:
     """What a channel measures: `displacement` for `displacement_2`."""
     return channel.rstrip("_0123456789")
+
+
+def tally(dropped: Tally, reason: DropReason, samples: int) -> None:
+    """Count samples that were decoded and not used."""
+    if samples:
+        dropped[reason] = dropped.get(reason, 0) + samples
 
 
 def is_date(time: float) -> bool:

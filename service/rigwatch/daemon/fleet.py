@@ -5,14 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from prometheus_client.core import GaugeMetricFamily
-
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.samples import Block
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.health import Trouble
 from rigwatch.daemon.keeper import Keeper, Overdue
-from rigwatch.daemon.metrics import exposition
+from rigwatch.daemon.metrics import exposition, shards_up
 from rigwatch.io.state.evidence import Evidence
 from rigwatch.io.threads import in_thread
 from rigwatch.web.fleet import RigDetail, RigSummary
@@ -45,9 +43,8 @@ class Shards:
 
     async def metrics(self) -> bytes:
         answers = await self._ask_all("metrics")
-        up = GaugeMetricFamily("rigwatch_shard_up", "1 while a shard is ready.", labels=["shard"])
-        for keeper, answer in zip(self.keepers, answers, strict=False):
-            up.add_metric([str(keeper.plan.shard)], bool(answer) and not keeper.problems)
+        ready = zip(self.keepers, answers, strict=False)
+        up = shards_up([bool(answer) and not keeper.problems for keeper, answer in ready])
         return await in_thread(exposition, [up, *(each for some in answers for each in some)])
 
     async def summaries(self) -> Sequence[RigSummary]:

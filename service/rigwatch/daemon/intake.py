@@ -11,7 +11,7 @@ from rigwatch.daemon.health import Trouble
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.routing import Router, Unroutable
+from rigwatch.daemon.routing import Router
 from rigwatch.io.mqtt import BrokerError, Connection, connect
 from rigwatch.io.state.database import Unwritable
 from rigwatch.io.state.store import Entry, Store
@@ -94,7 +94,7 @@ class Intake:
         try:
             rigs = self._router.route(entry.subject)
             check_size(entry.payload)
-        except (Unroutable, Rejected) as error:
+        except Rejected as error:
             for rig in rigs:
                 self._metrics.messages.labels(rig).inc()
                 self._metrics.reject(rig, entry.subject, error.reason, str(error))

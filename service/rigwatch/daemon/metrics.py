@@ -11,6 +11,7 @@ from prometheus_client import (
     Summary,
     generate_latest,
 )
+from prometheus_client.core import GaugeMetricFamily
 
 from rigwatch.daemon.logs import log
 
@@ -71,6 +72,14 @@ class Metrics:
                 if not each.name.endswith("_created")
             ]
         return families
+
+
+def shards_up(ready: Iterable[bool]) -> Metric:
+    """The supervisor's own metric, from each shard's readiness in turn."""
+    up = GaugeMetricFamily("rigwatch_shard_up", "1 while a shard is ready.", labels=["shard"])
+    for shard, is_ready in enumerate(ready):
+        up.add_metric([str(shard)], is_ready)
+    return up
 
 
 def exposition(families: Iterable[Metric]) -> bytes:

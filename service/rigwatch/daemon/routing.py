@@ -6,7 +6,7 @@ from typing import Protocol
 
 from rigwatch.config import RigConfig, check_rig_name
 from rigwatch.core.errors import InputError
-from rigwatch.core.wire import matches, rig_of, subscriptions
+from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
 from rigwatch.daemon.config import Config
 
 
@@ -16,14 +16,6 @@ class Places(Protocol):
     names: set[str]
 
     def admit(self, rig: str) -> bool: ...
-
-
-class Unroutable(InputError):
-    """A wildcard took a topic whose rig cannot be watched. `reason` is fit for a metric label."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 class Router:
@@ -59,7 +51,7 @@ class Router:
             if name and self._ours(name) and name not in rigs:
                 try:
                     rigs.append(self._admit(name, settings, members))
-                except Unroutable:
+                except Rejected:
                     if not rigs:
                         raise
         return list(dict.fromkeys(rigs))
@@ -69,10 +61,10 @@ class Router:
             try:
                 check_rig_name(name)
             except InputError as error:
-                raise Unroutable("bad_name", str(error)) from None
+                raise Rejected("bad_name", str(error)) from None
             if not members.admit(name):
-                raise Unroutable("too_many_rigs", f"max_rigs is {settings.max_rigs}")
+                raise Rejected("too_many_rigs", f"max_rigs is {settings.max_rigs}")
             self.rigs[name] = settings
         if self.rigs[name] is not settings:
-            raise Unroutable("bad_name", "a rig with other topics has this name")
+            raise Rejected("bad_name", "a rig with other topics has this name")
         return name

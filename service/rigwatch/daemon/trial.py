@@ -12,7 +12,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder, Rejected, matches, rig_of, subscriptions
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.routing import Router, Unroutable
+from rigwatch.daemon.routing import Router
 from rigwatch.io.mqtt import BrokerError, connect
 
 # Of all rigs together. Messages past this are counted and decoded, but their samples are not kept.
@@ -115,7 +115,7 @@ async def listen(config: Config, seconds: float) -> list[Hearing]:
                     if rig not in listeners:
                         listeners[rig] = _Listener(rig, router.rigs[rig])
                     room = listeners[rig].hear(message.topic, bytes(message.payload), room)
-            except Unroutable as error:
+            except Rejected as error:
                 turned_away.setdefault(str(error), message.topic)
     hearings = [each.conclude() for each in listeners.values()]
     for table, settings in config.rigs.items():

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from rigwatch.core.errors import InputError
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.wire import Rejected
 from rigwatch.daemon.logs import log
@@ -113,9 +112,8 @@ class Turns:
                     turn.events.append(event)
                     if isinstance(event, AlertEvent) and event.state == "firing":
                         self._keep_evidence(pipeline, event)
-            except InputError as error:
-                reason = error.reason if isinstance(error, Rejected) else "unusable"
-                self.metrics.reject(pipeline.rig, entry.subject, reason, str(error))
+            except Rejected as error:
+                self.metrics.reject(pipeline.rig, entry.subject, error.reason, str(error))
         if entry.kind == "message":
             turn.arrivals.append(entry.received)
             self.metrics.fit.labels(pipeline.rig).observe(time.perf_counter() - began)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterable
@@ -44,7 +45,8 @@ class Connection(aiomqtt.Client):
             username=broker.username,
             password=broker.password.get_secret_value() if broker.password else None,
             tls_context=tls_context(broker) if broker.uses_tls else None,
-            identifier=session,
+            # A broker may admit clients by the start of their ids.
+            identifier=session or f"rigwatch{secrets.token_hex(7)}",
             clean_session=not resume,
             keepalive=KEEPALIVE_S,
             logger=_UNHEARD,

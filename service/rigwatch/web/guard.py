@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from rigwatch.config.web import WebSettings, is_loopback
 
 MAX_BODY_BYTES = 4096
+Access = Literal["open", "token", "read_only"]
 
 # Probes and scrapers call a networked daemon by whatever name their platform gave it.
 _FOR_MACHINES = ("/healthz", "/readyz", "/metrics")
@@ -25,7 +26,7 @@ _HEADERS = {
 }
 
 
-def access(settings: WebSettings) -> Literal["open", "token", "read_only"]:
+def access(settings: WebSettings) -> Access:
     """What a change needs. A name in `hosts` means that a proxy brings in other machines."""
     if settings.token:
         return "token"

@@ -64,13 +64,14 @@ def detail(rig: RigDetail) -> Json:
     """The summary, and everything that the page plots."""
     now = rig.summary.latest.equations if rig.summary.latest else {}
     then = rig.baseline.equations if rig.baseline else {}
-    locations = dict.fromkeys([*now, *then, *(at for w in rig.windows for at in w.equations)])
+    windows = _since_set_back(rig.windows)
+    locations = dict.fromkeys([*now, *then, *(at for w in windows for at in w.equations)])
     return summary(rig.summary) | {
         "baseline": rig.baseline.to_json() if rig.baseline else None,
         "history": {
-            "time": [window.time for window in rig.windows],
-            "status": [window.status for window in rig.windows],
-            "terms": {at: _term_series(rig.windows, at, then.get(at)) for at in locations},
+            "time": [window.time for window in windows],
+            "status": [window.status for window in windows],
+            "terms": {at: _term_series(windows, at, then.get(at)) for at in locations},
         },
         "curves": {at: _curves(each, then.get(at)) for at, each in now.items() if not is_law(at)},
         "signals": signals(rig.signals),
@@ -88,6 +89,12 @@ def signals(block: Block | None) -> Json | None:
         name: _extremes(values, stretch).tolist() for name, values in block.channels.items()
     }
     return {"start": block.start, "step": max(stretch / 2, 1) / block.rate, "channels": channels}
+
+
+def _since_set_back(windows: Sequence[WindowEvent]) -> Sequence[WindowEvent]:
+    """Those from before the rig's clock was last set back share no axis with the rest."""
+    steps = (i for i in range(len(windows) - 1, 0, -1) if windows[i].time <= windows[i - 1].time)
+    return windows[next(steps, 0) :]
 
 
 def _extremes(values: Array, stretch: int) -> Array:

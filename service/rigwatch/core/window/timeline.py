@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from rigwatch.core.samples import Array, Block
+from rigwatch.core.samples import Array, Block, DropReason, Tally, tally
 
 # Raw samples are kept for this many windows: one to diagnose, and the filters' reach before it.
 WINDOWS_KEPT = 3
@@ -83,7 +83,7 @@ class Timeline:
     grid: Grid = field(default_factory=lambda: Grid(0.0, 0.0))
     clocks: int = 0
     strays: list[Stray] = field(default_factory=list)
-    dropped: dict[str, int] = field(default_factory=dict)
+    dropped: Tally = field(default_factory=dict)
 
     @property
     def hops(self) -> int:
@@ -223,17 +223,17 @@ class Timeline:
             if differs is not None:
                 held[differs] = np.nan
         if differs is not None:
-            self._drop("conflicting", int(differs.sum()))
-            self._drop("repeated", repeats - int(differs.sum()))
+            tally(self.dropped, "conflicting", int(differs.sum()))
+            tally(self.dropped, "repeated", repeats - int(differs.sum()))
         hop.arrived[there] = True
 
     def _count_closed(self, hop: Hop | None, there: slice, values: dict[str, Array]) -> int:
         """Count samples that come after their hop has closed. Return how many contradict it."""
         repeats = int(hop.arrived[there].sum()) if hop else 0
         conflicts = int((_differs(hop, there, values) & hop.arrived[there]).sum()) if hop else 0
-        self._drop("late", there.stop - there.start - repeats)
-        self._drop("repeated", repeats - conflicts)
-        self._drop("conflicting", conflicts)
+        tally(self.dropped, "late", there.stop - there.start - repeats)
+        tally(self.dropped, "repeated", repeats - conflicts)
+        tally(self.dropped, "conflicting", conflicts)
         return conflicts
 
     def _close(self, patience: int) -> Iterator[int]:
@@ -290,7 +290,7 @@ class Timeline:
         for other in others:
             yield from self.add(other)
 
-    def _known_as(self, block: Block) -> str | None:
+    def _known_as(self, block: Block) -> DropReason | None:
         """Whether an old block is a repeat, or was missed, by the marks of the hops it begins."""
         marks = self.grid.marks
         if not marks or not -math.inf < self._offset(block) < 0:
@@ -313,14 +313,10 @@ class Timeline:
         for stray in due:
             yield from self.add(stray.block)
 
-    def _drop_strays(self, reason: str, strays: list[Stray]) -> None:
+    def _drop_strays(self, reason: DropReason, strays: list[Stray]) -> None:
         if gone := set(map(id, strays)):
-            self._drop(reason, sum(len(stray.block) for stray in strays))
+            tally(self.dropped, reason, sum(len(stray.block) for stray in strays))
             self.strays = [stray for stray in self.strays if id(stray) not in gone]
-
-    def _drop(self, reason: str, samples: int) -> None:
-        if samples:
-            self.dropped[reason] = self.dropped.get(reason, 0) + samples
 
 
 def _differs(hop: Hop, there: slice, values: dict[str, Array]) -> NDArray[np.bool_]:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rigwatch.core.samples import Array, Block
+from rigwatch.core.samples import Array, Block, Tally, tally
 from rigwatch.core.wire.lanes import FIRST, Lane, Readings
 from rigwatch.core.wire.limits import MAX_HELD_SAMPLES
-from rigwatch.core.wire.packets import Tally, tally
 from rigwatch.core.wire.settings import SourceSettings
 
 SLOW = "temperature"

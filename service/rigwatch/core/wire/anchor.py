@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from rigwatch.core.samples import Block
-from rigwatch.core.wire.packets import Tally, tally
+from rigwatch.core.samples import Block, Tally, tally
 
 # The drift that is borne is the longer of these: a gap costs the same samples at any rate.
 TOLERANCE_SECONDS, TOLERANCE_SAMPLES = 1.0, 500

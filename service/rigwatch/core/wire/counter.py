@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from statistics import median
 
-from rigwatch.core.samples import Block
+from rigwatch.core.samples import Block, Tally, tally
 from rigwatch.core.wire.limits import MAX_TIME
-from rigwatch.core.wire.packets import Packet, Strays, Tally, block_of, tally
+from rigwatch.core.wire.packets import Packet, Strays, block_of
 
 COUNTS_REMEMBERED = 128
 REORDERED = 8  # messages by which a stream may be out of order around a restart

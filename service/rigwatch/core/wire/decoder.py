@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.core.samples import Block
+from rigwatch.core.samples import Block, Tally, tally
 from rigwatch.core.wire import native
 from rigwatch.core.wire.align import SLOW, Aligner, Alignment
 from rigwatch.core.wire.anchor import Anchor
@@ -17,7 +17,7 @@ from rigwatch.core.wire.counter import CounterClock
 from rigwatch.core.wire.formats import FORMATS
 from rigwatch.core.wire.limits import MAX_VALUES, Rejected, at_most, check_size
 from rigwatch.core.wire.mapping import streams_of
-from rigwatch.core.wire.packets import Packet, Tally, block_of, tally
+from rigwatch.core.wire.packets import Packet, block_of
 from rigwatch.core.wire.pairing import Pairing
 from rigwatch.core.wire.settings import NATIVE, RIG, SourceSettings
 from rigwatch.core.wire.skew import SkewGuard

@@ -27,6 +27,8 @@ Reason = Literal[
     "bad_value",
     "bad_time",
     "bad_rate",
+    "bad_name",
+    "too_many_rigs",
 ]
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rigwatch.core.samples import Array, Block
+from rigwatch.core.samples import Array, Block, Tally, tally
 from rigwatch.core.wire.limits import MAX_HELD_SAMPLES
 
 MISSING = struct.pack("d", math.nan)
 STRAYS_THAT_CONFIRM = 3
-
-Tally = dict[str, int]
 
 
 @dataclass(slots=True)
@@ -31,11 +29,6 @@ class Packet:
     @property
     def seconds(self) -> float:
         return self.samples / self.rate
-
-
-def tally(dropped: Tally, reason: str, samples: int) -> None:
-    if samples:
-        dropped[reason] = dropped.get(reason, 0) + samples
 
 
 def is_too_much(held: Sequence[Packet], most: int) -> bool:

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rigwatch.core.samples import Block
-from rigwatch.core.wire.packets import Tally, tally
+from rigwatch.core.samples import Block, Tally, tally
 
 MOST_DOUBT = 0.15  # samples
 STAMPS_REMEMBERED = 128

@@ -14,8 +14,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from rigwatch.core.samples import Block
-from rigwatch.core.wire.packets import MISSING, Packet, Strays, Tally, block_of, is_too_much, tally
+from rigwatch.core.samples import Block, Tally, tally
+from rigwatch.core.wire.packets import MISSING, Packet, Strays, block_of, is_too_much
 from rigwatch.core.wire.trend import Trend
 
 # A block on its stream's own grid, and how far the device's clock is ahead of that grid.

@@ -18,7 +18,7 @@ const byId = (id) => document.getElementById(id);
 const currentRig = () => new URLSearchParams(location.hash.slice(1)).get("rig");
 
 // The token lives here alone, and goes when the page does.
-const page = { data: null, failure: null, heard: null, match: "", evidence: new Map(), token: "", busy: false };
+const page = { data: null, failure: null, heard: null, match: "", answered: "", evidence: new Map(), token: "", busy: false };
 let turn = 0, pollTimer, toastTimer, drawing = false, arrived = false;
 
 /** The API's answer. A failure has the HTTP `status` only if it is the daemon's own. */
@@ -43,14 +43,14 @@ async function api(path, query, body) {
 /** Asks again only after an answer, so a slow viewer never has requests piling up. */
 async function poll() {
   clearTimeout(pollTimer);
-  const [mine, rig] = [++turn, currentRig()];
-  const request = rig == null ? api("rigs", { match: page.match, limit: MAX_ROWS }) : api("rig", { rig });
+  const [mine, rig, match] = [++turn, currentRig(), page.match];
+  const request = rig == null ? api("rigs", { match, limit: MAX_ROWS }) : api("rig", { rig });
   const [data, failure] = await request.then((data) => [data, null], (failure) => [null, failure]);
   if (mine !== turn) return;
   pollTimer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   if (data) {
-    announce(page.data, data);
-    Object.assign(page, { data, heard: Date.now() / 1000 });
+    if (match === page.answered) announce(page.data, data);
+    Object.assign(page, { data, answered: match, heard: Date.now() / 1000 });
   }
   page.failure = failure;
   render();
@@ -59,7 +59,7 @@ async function poll() {
 /** Tells a screen reader of alerts that have just fired. */
 function announce(before, now) {
   const alertsOf = (data) => (data.rigs ?? [data]).flatMap((rig) => rig.alerts);
-  if (!before || before.matched !== now.matched) return;
+  if (!before) return;
   const known = new Set(alertsOf(before).map((alert) => alert.id));
   const fresh = alertsOf(now).find((alert) => !known.has(alert.id));
   if (fresh) toast(`New alert on ${fresh.rig}: ${fresh.message}`);
