@@ -2,13 +2,18 @@
 
 import json
 import threading
+import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from rigwatch.config import RigConfig
 from rigwatch.config.tables import MAX_RIGS
 from rigwatch.core.samples import Block
+from rigwatch.core.wire import encode
 from rigwatch.daemon.config import load_config
+from rigwatch.daemon.trial import _Listener
 from tests.command import printed, rigwatch
 from tests.daemon.harness import Peer, payloads, toml
 from tests.daemon.inline import Receiver, reply
@@ -117,6 +122,11 @@ def test_check_shows_what_each_rig_sends_or_why_nothing_was_decoded(tmp_path, mo
         "rigwatch/garbled/samples": [b"{"],
     }
     rigs = {name: {} for name in ("good", "reversed", "garbled", "misspelt")}
+    layout = {"format": "json", "topic": "rigwatch/good/samples", "time": "t0", "rate": "rate"}
+    channels = {"displacement": {}, "force": {}}
+    rigs["typo"] = {"payload": layout, "channels": channels | {"force": {"field": "froce"}}}
+    rigs["filtered"] = {"payload": layout | {"where": {"a": {"b": 7}}}, "channels": channels}
+    rigs["slow"] = {"payload": layout | {"rate": "none"}, "rate": 2, "channels": channels}
     rigs["hall"] = {"max_rigs": 5, "payload": {"topic": "hall/{rig}"}}
     (tmp_path / "c.toml").write_text(toml({"mqtt": {"url": mosquitto.url}, "rigs": rigs}))
     done = threading.Event()
@@ -138,7 +148,18 @@ def test_check_shows_what_each_rig_sends_or_why_nothing_was_decoded(tmp_path, mo
     assert {rig for rig, each in found.items() if each["ok"]} == {"good", "seven"}
     assert found["good"]["rate"] == damaged[0].rate
     assert set(found["good"]["channels"]) == set(damaged[0].channels)
+    assert found["good"]["time"] == damaged[5].end and found["good"]["ranges"]["force"][1] > 100
+    assert found["typo"]["problems"][0].startswith("force never had a value")
+    assert 'one begins \'{"t0":' in found["filtered"]["problems"][0]
+    assert "a rate is in hertz" in found["slow"]["problems"][0]
     assert "sign" in found["reversed"]["problems"][0]
     assert "malformed" in found["garbled"]["problems"][0]
     assert "rigwatch/mispelt/samples" in found["misspelt"]["problems"][-1]
     assert not (tmp_path / "state").exists()
+
+
+def test_check_notices_stamps_read_in_too_short_a_unit(damaged):
+    layout = {"format": "json", "time": "t0", "time_unit": "ms", "rate": "rate"}
+    listener = _Listener("a", RigConfig(payload=layout, channels={"displacement": {}, "force": {}}))
+    listener.hear("rigwatch/a/samples", encode(replace(damaged[0], start=time.time())), 10**6)
+    assert "`time_unit` were 1,000 times longer" in listener.conclude(1).problems[0]

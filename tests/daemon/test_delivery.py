@@ -172,7 +172,7 @@ def test_notifications_go_by_severity_and_a_stuck_receiver_holds_up_nothing(
 
 def test_a_new_sink_needs_only_its_place_in_the_list(tmp_path, mosquitto, damaged, monkeypatch):
     class Flaky:
-        name, batch, longest_wait = "flaky", 2, 0.1
+        name, address, batch, longest_wait = "flaky", None, 2, 0.1
 
         def render(self, event):
             return b"%d" % event.time
@@ -239,3 +239,32 @@ def test_version_2_and_3_replies_are_sorted_into_refusals_and_outages(
     assert getattr(why.value, "retry_after", None) == wait
     assert f"{status}: no," in str(why.value)
     assert "s3cret" not in str(why.value)
+
+
+def test_waiting_messages_follow_their_receiver_when_the_list_changes(tmp_path, mosquitto, capsys):
+    def run(receivers, until, rigs):
+        notify = [{"url": f"json://127.0.0.1:{each.port}/"} for each in receivers]
+        with InlineShard(tmp_path, mosquitto, rigs, notify=notify) as shard:
+            wait_for(lambda: until(shard))
+
+    def delivered(shard):
+        return not shard.metric("outbox_events")
+
+    mute = {"mute": {"silence": 0.1}}
+    with (
+        Receiver(lambda _: reply(200)) as steady,
+        Receiver(lambda _: reply(500)) as away,
+        Receiver(lambda _: reply(500)) as mistyped,
+        Receiver(lambda _: reply(200)) as corrected,
+    ):
+        run(
+            [steady, away, mistyped],
+            lambda shard: shard.metric("delivered_events_total", sink="notify.0"),
+            mute,
+        )
+        run([steady], bool, {"other": {}})
+        log = capsys.readouterr().err
+        assert 'so its events wait" part=notify.2' in log and 'stay as they are" rig=mute' in log
+        away.answer, away.requests = steady.answer, []
+        run([away, steady, corrected], delivered, mute)
+    assert [len(each.requests) for each in (steady, away, corrected)] == [1, 1, 1]

@@ -36,9 +36,11 @@ def test_an_alert_is_seen_acknowledged_exported_and_accepted(tmp_path, mosquitto
         daemon.kill()
 
         assert [each["id"] for each in printed("export", *config)] == [alert["id"]]
-        rigwatch("export", "press 1", "--out", tmp_path / "alert.csv", *config)
+        export = "export", "press 1", "--out", tmp_path / "alert.csv", *config
+        assert "from before the change" in rigwatch(*export).stderr
+        rigwatch(*export, "--changed")
         (found,) = printed("identify", tmp_path / "alert.csv")
-        assert 9400 < found["equations"]["0-1"]["terms"]["x"]["value"] < 10050
+        assert abs(found["equations"]["0-1"]["terms"]["x"]["value"] - alert["value"]) < 50
         missing = rigwatch("export", "other", "--out", tmp_path / "x.csv", *config, status=2)
         assert "holds no samples" in missing.stderr
 

@@ -84,6 +84,12 @@ def test_what_no_candidate_explains_is_not_adequate(rig, faults):
     assert "does not fit" in result.warnings[-1]
 
 
+@pytest.mark.parametrize("mass", [0.5, 1.5, 1e3, 1e6])
+def test_a_given_mass_that_is_wrong_or_in_another_unit_is_named(mass):
+    result = rigwatch.identify(recorded("LINEAR"), mass=mass)
+    assert not result.adequate and "the data suggest 1: check it" in result.warnings[-1]
+
+
 def test_heavy_noise_is_not_misfit():
     result = rigwatch.identify(simulate(replace(rigs.DUFFING, noise=0.05), 4))
     assert result.equations["0-1"].nmse > 1

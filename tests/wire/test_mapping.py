@@ -220,3 +220,16 @@ def test_a_snapshot_is_left_behind_when_the_mapping_changes_and_refused_when_dam
     assert Decoder.restore("own", example("counted", counts="samples"), snapshot).flush() == []
     with pytest.raises(RigwatchError, match="damaged"):
         Decoder.restore("own", example("counted"), snapshot[:-5])
+
+
+def test_a_dotted_filter_needs_no_quotes_and_a_refusal_lists_the_paths():
+    payload = {"format": "json", "topic": "t", "time": "hdr.t", "where": {"hdr": {"dev": 7}}}
+    decoder = Decoder("a", SourceSettings(rate=1, payload=payload, channels={"force": {}}))
+    assert decoder.feed("t", b'{"hdr": {"dev": 8, "t": 1}}') == []
+    with pytest.raises(Rejected, match=r"no force; its paths are .'hdr.dev', 'hdr.t', 'ch.f'.$"):
+        decoder.feed("t", b'{"hdr": {"dev": 7, "t": 1}, "ch": {"f": [1]}}')
+
+
+def test_a_number_in_place_of_the_path_to_the_rate_is_pointed_to_the_rigs_table():
+    with pytest.raises(ValueError, match="goes in the rig's table"):
+        SourceSettings(payload={"format": "json", "time": "t", "rate": 500})

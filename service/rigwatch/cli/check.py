@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigwatch.cli.output import json_flag, print_json
+from rigwatch.cli.output import json_flag, moment, print_json
 from rigwatch.cli.sending import Finite
 from rigwatch.core.errors import InputError, RigwatchError
 
@@ -31,7 +31,8 @@ def command(config: Path, duration: float, notify: bool, as_json: bool) -> None:
     """Validate CONFIG.toml, try its servers, and show what each rig sends.
 
     Safe beside a running daemon. The exit status is 2 for a mistake in the file, and 1 if a server
-    cannot be used or none of a rig's messages can be decoded. A silent rig is only reported.
+    cannot be used, or a rig's messages or channels cannot be decoded. A silent rig is only
+    reported.
     """
     import asyncio
 
@@ -75,7 +76,7 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
             print_json({"check": "rig", "ok": not each.problems, **asdict(each)})
         else:
             click.echo(_described(each))
-    return failed + [each.rig for each in hearings if each.messages and not each.samples]
+    return failed + [each.rig for each in hearings if each.failed]
 
 
 def _show_part(part: str, where: str, why: str | None, as_json: bool) -> None:
@@ -92,6 +93,8 @@ def _described(hearing: "Hearing") -> str:
             f"{', '.join(hearing.channels)} at {hearing.rate:g} Hz "
             f"({hearing.samples:,} samples in {hearing.messages:,} messages)"
         )
-    verdict = "FAIL" if hearing.messages and not hearing.samples else "warn"
+    verdict = "FAIL" if hearing.failed else "warn"
     first = f"{verdict if hearing.problems else 'ok':6}rig {hearing.rig}: {heard}"
-    return "\n        ".join([first, *hearing.problems])
+    seen = [f"{name} {low:.3g} to {high:.3g}" for name, (low, high) in hearing.ranges.items()]
+    latest = [f"at {moment(hearing.time)}: {', '.join(seen)}"] if hearing.time is not None else []
+    return "\n        ".join([first, *latest, *hearing.problems])

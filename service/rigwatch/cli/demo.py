@@ -10,7 +10,7 @@ from rigwatch.cli.sending import SECONDS, Finite, until_stopped
     "--duration",
     type=SECONDS,
     metavar="S",
-    help="Stop once the rigs have run for this many seconds.  [default: at Ctrl-C]",
+    help="Stop after this many seconds by the clock.  [default: at Ctrl-C]",
 )
 @click.option(
     "--speed", type=Finite(0.1, 20), default=4.0, metavar="X", help="Times real time.  [default: 4]"

@@ -18,9 +18,15 @@ from rigwatch.core.errors import InputError
     help="The daemon's configuration, to find its state_dir.",
 )
 @click.option("--out", type=click.Path(path_type=Path), help="The .csv or .npz file to write.")
+@click.option("--changed", is_flag=True, help="Only the samples since the change began.")
 @json_flag
 def command(
-    rig: str | None, alert_id: str | None, config: Path, out: Path | None, as_json: bool
+    rig: str | None,
+    alert_id: str | None,
+    config: Path,
+    out: Path | None,
+    changed: bool,
+    as_json: bool,
 ) -> None:
     """Save the samples behind an alert, as a recording that `identify` reads.
 
@@ -41,8 +47,13 @@ def command(
         if not (samples := alerts and evidence.samples(alerts[0].rig, alerts[0].id)):
             which = f"the alert {alert_id!r}" if alert_id else "any alert"
             raise InputError(f"{state_dir} holds no samples for {which} of {rig!r}")
+        before = int((samples.time[:-1] < alerts[0].since).sum())
+        samples = samples.cut(before, len(samples)) if changed else samples
         write_recording(out, [samples])
-        click.echo(f"Wrote {samples.end - samples.start:.3g} s of samples to {out}.", err=True)
+        told = f"Wrote {samples.end - samples.start:.3g} s of samples to {out}."
+        if before and not changed:
+            told += f" The first {before / samples.rate:.3g} s are from before the change."
+        click.echo(told, err=True)
     elif not alerts:
         click.echo(f"{state_dir} holds no samples of such an alert.", err=True)
     for alert in alerts:

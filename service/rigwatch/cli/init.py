@@ -61,6 +61,7 @@ def command(file: Path, out: Path | None, as_json: bool, **flags: Any) -> None:
                 created.write(text)
         except OSError as error:
             raise InputError(f"cannot write {out}: {error.strerror}") from None
+        click.echo(f"Wrote {out}", err=True)
     if as_json:
         print_json({"file": str(file), "rig": name, "config": text})
     elif not out:

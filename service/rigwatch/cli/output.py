@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,3 +56,11 @@ def describe(event: "Event") -> str:
     if isinstance(event, BaselineEvent):
         return "\n  ".join([event.message, *equations, *event.warnings])
     return f"{event.status}: {event.reason or '; '.join(equations)}"
+
+
+def moment(time: float) -> str:
+    from rigwatch.core.samples import is_date
+
+    if is_date(time):
+        return f"{datetime.fromtimestamp(time, UTC).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return f"{time:.1f} s"

@@ -1,13 +1,12 @@
 """`rigwatch status`"""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rigwatch.cli.output import print_json
+from rigwatch.cli.output import moment, print_json
 from rigwatch.cli.remote import connect, daemon_flags
 
 _COLOURS = {"healthy": "green", "changed": "red", "bad_data": "yellow", "no_data": "yellow"}
@@ -45,12 +44,4 @@ def _lines(rig: dict[str, Any]) -> Iterator[str]:
     for alert in rig["alerts"]:
         seen = ", acknowledged" if alert["acknowledged"] else ""
         yield f"{alert['severity']}{seen}: {alert['message']}"
-        yield f"  since {_moment(alert['since'])}, id {alert['id']}"
-
-
-def _moment(time: float) -> str:
-    from rigwatch.core.samples import is_date
-
-    if is_date(time):
-        return f"{datetime.fromtimestamp(time, UTC).astimezone():%Y-%m-%d %H:%M:%S %Z}"
-    return f"{time:.1f} s"
+        yield f"  since {moment(alert['since'])}, id {alert['id']}"

@@ -74,9 +74,10 @@ class Monitor:
         """Mark a firing alert as seen."""
         return [*self._state.ledger.acknowledge(alert_id, self._now)]
 
-    def rebaseline(self, why: str = "The rig was accepted as it is.") -> list[Event]:
+    def rebaseline(self, because: str = "") -> list[Event]:
         """Learn a new baseline from the samples to come."""
-        return self._judge.retire(self._now, why)
+        why = f"{because}, so the" if because else "The"
+        return self._judge.retire(self._now, f"{why} rig was accepted as it is.")
 
     def recent(self) -> Block | None:
         """The latest raw samples, of up to three windows."""
@@ -94,7 +95,7 @@ class Monitor:
         state, basis = unpack(snapshot), _basis(settings)
         monitor, events, old = cls(rig, settings, state), [], state.timeline
         if changed := [key for key in BASIS if state.basis.get(key) != basis[key]]:
-            events = monitor.rebaseline(f"The setting {' and '.join(changed)} has changed.")
+            events = monitor.rebaseline(f"The setting {' and '.join(changed)} has changed")
         state.basis, old.lateness = basis, settings.lateness
         if (old.window, old.hop) != (settings.window, settings.hop):
             state.timeline = replace(_timeline(settings), dropped=old.dropped)

@@ -12,7 +12,7 @@ from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder
 from rigwatch.io.state.store import Checkpoint, Entry
 
-RECALIBRATED = "A rate, scale, offset or delay has changed."
+RECALIBRATED = "A rate, scale, offset or delay has changed"
 
 
 class Pipeline:

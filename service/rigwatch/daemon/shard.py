@@ -11,8 +11,10 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.daemon.delivery import Courier
 from rigwatch.daemon.fitting import SUSPENDED, Fitter
+from rigwatch.daemon.health import commit
 from rigwatch.daemon.host import Lost
 from rigwatch.daemon.intake import Intake
+from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.turn import LiveRig, Turns
@@ -40,7 +42,20 @@ class Shard:
         self._untold: list[Event] = []
 
     async def load(self) -> None:
+        def forward() -> tuple[dict[str, int], set[str]]:
+            for sink in sinks:
+                if sink.address:
+                    self._store.forward(sink.address, sink.name)
+            return self._store.depths(), self._store.rigs()
+
+        sinks = [courier.sink for courier in self._couriers]
+        depths, rigs = await commit(self._store, self._fitter.disk, forward)
         await self._fitter.load()
+        for name in sorted(depths.keys() - {sink.name for sink in sinks}):
+            if depths[name]:
+                log.warning("no longer configured, so its events wait", part=name, n=depths[name])
+        for rig in sorted(rigs - self._fitter.live.keys()):
+            log.warning("no longer configured; its state and any alerts stay as they are", rig=rig)
 
     async def run(self, dismissed: asyncio.Event) -> None:
         """Work until `dismissed`. Then stop each part in turn, from the broker's end."""

@@ -135,7 +135,9 @@ class Turns:
             for sink in self.sinks:
                 with self._contained(progress.rig, sink.name):
                     if body := sink.render(event):
-                        progress.parcels.append(Parcel(sink.name, _WORTH[type(event)], body))
+                        progress.parcels.append(
+                            Parcel(sink.name, _WORTH[type(event)], body, sink.address)
+                        )
             match event:
                 case AlertEvent(state="resolved") | BaselineEvent(action="retired"):
                     progress.history.append(event)

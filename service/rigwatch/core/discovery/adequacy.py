@@ -1,6 +1,8 @@
 """Whether the best equation is a good one."""
 
-from rigwatch.core.discovery.fit import Fit, Tuning, nmse
+from dataclasses import replace
+
+from rigwatch.core.discovery.fit import Fit, Tuning, nmse, refit
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.model import Link
 
@@ -14,6 +16,14 @@ def inadequacy(link: Link, tuning: Tuning, gram: Gram, fit: Fit) -> str | None:
     """Why the equation does not describe the rig; None if it does."""
     error = nmse(link, gram, fit.values)
     if tuning.misfit and error > LARGE_NMSE:
+        if link.mass and gram.spread(link.load):
+            free = refit(replace(link, mass=None), tuning, gram, [*{*fit.columns, *link.linear}])
+            if nmse(link, gram, free.values) < error / 4:
+                return (
+                    f"the equation does not fit with a mass of {link.mass:g}, and the data suggest "
+                    f"{free.values[link.inertia]:.3g}: check it, and that its unit is the force's "
+                    "over the acceleration's"
+                )
         return (
             f"the equation does not fit: it leaves {error:.2g}% of the force's variance, which "
             "noise does not explain. Suspect hysteresis, backlash, another mode, an unmeasured "

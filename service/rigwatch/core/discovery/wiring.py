@@ -239,4 +239,4 @@ class _Check:
 def _swapped(these: Sequence[str], those: Sequence[str]) -> str:
     first, *more = (" and ".join(sorted(pair)) for pair in zip(these, those, strict=True))
     others = "".join(f", as are {each}" for each in more)
-    return f"{first} are swapped{others}: exchange their columns"
+    return f"{first} are swapped{others}: exchange them in the mapping"

@@ -1,5 +1,6 @@
 """What one message may hold, and the refusal of one that cannot be used."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
@@ -51,8 +52,13 @@ def at_most(count: int, limit: int, what: str) -> None:
 
 
 def missing(what: str, record: object) -> Rejected:
-    keys = list(islice(record, 10)) if isinstance(record, dict) else []
-    return Rejected("missing_field", f"the message has no {what}; its keys are {keys!s:.200}")
+    paths = list(islice(_paths(record), 20))
+    return Rejected("missing_field", f"the message has no {what}; its paths are {paths!s:.300}")
+
+
+def _paths(record: object, prefix: str = "") -> Iterator[str]:
+    for key, value in record.items() if isinstance(record, dict) else ():
+        yield from _paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
 
 
 def check_size(payload: bytes) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from rigwatch.core.samples import QUANTITIES, is_channel
 from rigwatch.core.settings import Listed, Settings, one_of
@@ -37,8 +37,21 @@ def _header_field(entry: str) -> str:
     return entry
 
 
+def _by_path(table: object) -> object:
+    """TOML reads `a.b = 1` as a table within a table."""
+    if not isinstance(table, dict):
+        return table
+    paths: dict[str, object] = {}
+    for key, value in table.items():
+        if isinstance(inner := _by_path(value), dict):
+            paths |= {f"{key}.{path}": each for path, each in inner.items()}
+        else:
+            paths[key] = value
+    return paths
+
+
 Topic = Annotated[str, AfterValidator(_topic)]
-Where = dict[str, str | int]
+Where = Annotated[dict[str, str | int], BeforeValidator(_by_path)]
 
 
 class ChannelSettings(Settings):
@@ -109,6 +122,13 @@ class PayloadSettings(Settings):
     """Binary: how many channels take turns in the values, as `values.0`, `values.1` and so on."""
     byte_order: Literal["little", "big"] = "little"
     """Binary: the order of bytes in every number."""
+
+    @field_validator("rate", "interval", mode="before")
+    @classmethod
+    def _is_a_path(cls, path: object) -> object:
+        if isinstance(path, int | float):
+            raise ValueError("this is a path in a message; a fixed `rate` goes in the rig's table")
+        return path
 
     @property
     def time_path(self) -> str | None:

@@ -111,7 +111,7 @@ def library(module: str, package: str) -> ModuleType:
     except ImportError:
         raise RigwatchError(
             f"reading this format needs {package}. Install it with `pip install {package}`, "
-            "or every reader with `uv sync --extra formats` in your clone of rigwatch"
+            'or every reader with `pip install ".[formats]"` in your clone of rigwatch'
         ) from None
 
 

@@ -26,6 +26,8 @@ class Sink(Protocol):
     """Each sink has an outbox under its `name`, from which it is sent `batch` events at most."""
 
     name: str
+    address: str | None
+    """Where a name is only a place in a list, this tells the sink from its neighbours."""
     batch: int
     longest_wait: float
     """Seconds between tries, once an outage has lasted."""

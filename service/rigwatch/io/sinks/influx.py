@@ -65,6 +65,7 @@ class InfluxSettings(Server):
 
 
 class InfluxSink:
+    address: str | None = None
     batch = 1000
     longest_wait = 10.0
 

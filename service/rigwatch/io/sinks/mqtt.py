@@ -17,6 +17,7 @@ _LEAVES = {WindowEvent: "equation", AlertEvent: "alerts", BaselineEvent: "baseli
 
 class MqttSink:
     name = "mqtt"
+    address: str | None = None
     batch = 100
     longest_wait = 5.0
 

@@ -1,6 +1,7 @@
 """Alerts as mail, chat messages or webhooks, through Apprise."""
 
 import asyncio
+import hashlib
 import json
 import logging
 from collections.abc import AsyncIterator, Sequence
@@ -38,10 +39,15 @@ class NotifySink:
 
         logging.getLogger("apprise").disabled = True  # It quotes addresses, which are secrets.
         self.name = name
+        # Too few digits to give the secret away.
+        table = f"{settings.severity} {settings.url.get_secret_value()}"
+        self.address: str | None = hashlib.sha256(table.encode()).hexdigest()[:6]
         self._only_critical = settings.severity == "critical"
         self._receiver = apprise.Apprise()
         if not self._receiver.add(settings.url.get_secret_value()):
-            raise InputError(f"{self.name}.url: Apprise knows no such address")
+            raise InputError(
+                f"{name}.url: Apprise knows no such address; for a webhook, write json://host/path"
+            )
 
     def render(self, event: Event) -> bytes | None:
         if not isinstance(event, AlertEvent) or (event.state == "updated" and event.acknowledged):

@@ -31,15 +31,20 @@ MIGRATIONS = (
         rig TEXT PRIMARY KEY, settings TEXT, decoder BLOB, monitor BLOB, crc INTEGER);
     CREATE TABLE history (rig TEXT, kind TEXT, event BLOB);
     CREATE INDEX history_by_rig ON history (rig, kind);
-    CREATE TABLE outbox (rig TEXT, sink TEXT, precious INTEGER, body BLOB);
+    CREATE TABLE outbox (rig TEXT, sink TEXT, precious INTEGER, body BLOB, address TEXT);
     CREATE INDEX outbox_by_age ON outbox (sink);
     CREATE INDEX outbox_by_worth ON outbox (sink, precious);
+    CREATE INDEX outbox_by_address ON outbox (address) WHERE address IS NOT NULL;
     CREATE TABLE depths (sink TEXT PRIMARY KEY, depth INTEGER);
     CREATE TRIGGER outbox_grows AFTER INSERT ON outbox BEGIN
         INSERT INTO depths VALUES (new.sink, 1) ON CONFLICT (sink) DO UPDATE SET depth = depth + 1;
     END;
     CREATE TRIGGER outbox_shrinks AFTER DELETE ON outbox BEGIN
         UPDATE depths SET depth = depth - 1 WHERE sink = old.sink;
+    END;
+    CREATE TRIGGER outbox_moves AFTER UPDATE OF sink ON outbox BEGIN
+        UPDATE depths SET depth = depth - 1 WHERE sink = old.sink;
+        INSERT INTO depths VALUES (new.sink, 1) ON CONFLICT (sink) DO UPDATE SET depth = depth + 1;
     END;
     CREATE TABLE refused (rig TEXT, sink TEXT, why TEXT, body BLOB);
     CREATE TABLE receipts (packet INTEGER PRIMARY KEY, crc INTEGER);
@@ -87,6 +92,7 @@ class Parcel(NamedTuple):
     sink: str
     precious: int
     body: bytes
+    address: str | None
 
 
 @dataclass(slots=True)
@@ -170,6 +176,9 @@ class Store:
 
     # Being fitted
 
+    def rigs(self) -> set[str]:
+        return {rig for (rig,) in self._db.execute("SELECT rig FROM rigs")}
+
     def waiting(self) -> dict[str, int]:
         """The bytes that wait to be fitted, for each rig that has any."""
         return dict(self._db.execute("SELECT rig, waiting FROM rigs WHERE head > done"))
@@ -216,7 +225,7 @@ class Store:
             (progress.entries, progress.size, rig),
         )
         for parcel in progress.parcels:
-            run("INSERT INTO outbox VALUES (?, ?, ?, ?)", (rig, *parcel))
+            run("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", (rig, *parcel))
         for event in progress.history:
             kind = "alert" if isinstance(event, AlertEvent) else "baseline"
             packed = msgspec.msgpack.encode(event, enc_hook=float)
@@ -247,6 +256,11 @@ class Store:
 
     def depths(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT sink, depth FROM depths"))
+
+    def forward(self, address: str, sink: str) -> None:
+        """Move the parcels for `address` to the outbox of the sink that has it now."""
+        query = "UPDATE outbox SET sink = :sink WHERE address = :address AND sink != :sink"
+        self._db.execute(query, {"sink": sink, "address": address})
 
     def trim_outboxes(self, most: int) -> Counter[str]:
         """Drop the oldest of the least precious. Returns how many each sink lost."""
