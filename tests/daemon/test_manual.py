@@ -60,8 +60,8 @@ def test_the_other_commands_work_beside_the_running_example(example):
     with chdir(example.daemon.folder):
         assert "ok    influxdb" in rigwatch(*check, "--duration", 0).stdout
         assert example.peer.alerts("press")[0]["id"] in rigwatch(*listing).stdout
-        seconds = float(rigwatch(*export).stderr.split()[1])
-        assert round(seconds / RigConfig().window) == 3
+        for words, windows in ((export[:-1], 3), (export, 1)):
+            assert round(float(rigwatch(*words).stderr.split()[1]) / RigConfig().window) == windows
         assert json.loads(rigwatch(*identify, "--json").stdout)["identifiable"]
 
 
