@@ -19,7 +19,7 @@ from rigwatch.core.discovery.fit import (
 from rigwatch.core.discovery.record import Record
 from rigwatch.core.discovery.scan import Scan, scan_shape, starting_shapes
 from rigwatch.core.discovery.squares import freest_fit
-from rigwatch.core.regression.gram import Gram, total
+from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.model import Link
 from rigwatch.core.regression.shapes import Shape
 from rigwatch.core.regression.whitening import ORDER, whiten, whitening_for
@@ -97,7 +97,9 @@ class _Work:
         self.noise_rows = [
             self._pooled(each, each.noise_rows(self.link, shapes)) for each in self.records
         ]
-        self.set_whitening(self.whitening)
+        self.gram, self.noise = (self._unwhitened(each) for each in (self.rows, self.noise_rows))
+        if any(taps is not NO_WHITENING for taps in self.whitening):
+            self.set_whitening(self.whitening)
 
     def _pooled(self, record: Record, pieces: list[Array]) -> list[Array]:
         """Rows in which this link's mass stands for the record's own."""
@@ -109,15 +111,20 @@ class _Work:
 
     def set_whitening(self, whitening: list[Array]) -> None:
         self.whitening = whitening
-        self.gram = self._gram(self.rows)
+        self.gram = replace(self.gram, white=self._white(self.rows))
 
-    def _gram(self, rows: list[list[Array]]) -> Gram:
+    def _unwhitened(self, rows: list[list[Array]]) -> Gram:
+        parts = [piece[:, ORDER:] for pieces in rows for piece in pieces]
+        plain = np.add.reduce([part @ part.T for part in parts])
+        return Gram(plain, plain, float(sum(part.shape[1] for part in parts)))
+
+    def _white(self, rows: list[list[Array]]) -> Array:
         parts = (
-            Gram.of(whiten(piece, taps), piece[:, ORDER:])
+            whiten(piece, taps)
             for pieces, taps in zip(rows, self.whitening, strict=True)
             for piece in pieces
         )
-        return total(parts, self.link.width)
+        return np.asarray(np.add.reduce([part @ part.T for part in parts]))
 
     def discover(self) -> Discovery:
         return discover(self.link, self.tuning, self.gram, self.settings)
@@ -130,7 +137,7 @@ class _Work:
         weights = residual_weights(self.link, found.fit.values)
         residual = self.gram.power(weights)
         weights[self.link.load] *= with_force or len(self.records[0].model.masses) > 1
-        return residual / self._gram(self.noise_rows).power(weights)
+        return residual / self.noise.power(weights)
 
     def has_pattern(self, found: Discovery) -> bool:
         """Whether an unwhitened fit, of these terms or of all, does better than chance would.
@@ -166,8 +173,7 @@ class _Work:
         return weights / (weights[self.link.inertia] or 1.0) if self.link.mass is None else weights
 
     def measure_noise(self) -> None:
-        noise = self._gram(self.noise_rows)
-        self.tuning = replace(self.tuning, noise=noise.white / noise.rows)
+        self.tuning = replace(self.tuning, noise=self._white(self.noise_rows) / self.noise.rows)
 
     def reshape(self, found: Discovery) -> Discovery:
         """Move each gap and exponent to where it fits best, beside the other terms or fewer."""
