@@ -61,11 +61,10 @@ class Baseline:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """`residual` is the variance that no term explains, over that of a healthy window."""
+    """A window's evidence against the coefficients that were `expected` of it."""
 
     evidence: Evidence
     expected: Array
-    residual: float
 
 
 class Yardstick:
@@ -141,7 +140,7 @@ class Yardstick:
         evidence = Evidence(
             weigh(gram.white, weights, error, wander, self.normal.shared, spread), wander
         )
-        return Comparison(evidence, expected, variance / healthy)
+        return Comparison(evidence, expected)
 
     def reshaped(self, corrections: Corrections) -> list[int]:
         """The baseline's terms whose gap or exponent has been replaced."""
