@@ -41,7 +41,7 @@ def takes(schema):
     if inner := schema.get("items") or schema.get("additionalProperties"):
         return f"{'list' if 'items' in schema else 'table'} of {takes(inner)}"
     kind = {"path": "path", "password": "secret"}.get(schema.get("format"), schema["type"])
-    bounds = (f" {sign} {schema[key]:,}" for key, sign in BOUNDS.items() if key in schema)
+    bounds = (f" {sign} {schema[key]:,.10g}" for key, sign in BOUNDS.items() if key in schema)
     return WORDS.get(kind, kind) + ",".join(bounds)
 
 
