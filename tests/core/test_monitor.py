@@ -98,6 +98,13 @@ def test_of_two_gains_that_look_alike_the_load_cell_is_blamed_and_the_other_name
     assert alert.channel == "force" and "gain of displacement would look the same" in alert.message
 
 
+@pytest.mark.parametrize(
+    ("rig", "factor", "seed"), [(LINEAR, 1.1, 12), (LINEAR, 0.9, 18), (rigs.ACCELEROMETER, 1.12, 1)]
+)
+def test_a_slight_change_of_damping_is_not_taken_for_a_delay(rig, factor, seed):
+    assert life(watch(stream(rig, 41, [times("v", factor)], seed))) == [("firing", "drift v")]
+
+
 def test_a_change_that_fills_the_window_slowly_is_timed_from_its_first_sign():
     (alert,) = alerts(watch(stream(LINEAR, 40, [times("v", 1.07)])))
     assert alert.time <= 36

@@ -39,6 +39,7 @@ class _Scenario:
     corrections: Corrections
     accounts: list[Account]
     price: float
+    slips: Array  # the plain power of each link's slips
 
 
 @dataclass(frozen=True)
@@ -106,15 +107,15 @@ class Case:
         return rows
 
     def _judge(self, corrections: Corrections) -> _Scenario:
+        accounts, slips, price = [], [], sum(self._costs(corrections))
         links = zip(self.yardsticks, self.earlier.links, self._rows(corrections), strict=True)
-        accounts = [
-            account_for(
-                stick, earlier, Gram.of(*rows), self.temperature, stick.reshaped(corrections)
-            )
-            for stick, earlier, rows in links
-        ]
-        price = sum(price for _, price in accounts) + sum(self._costs(corrections))
-        return _Scenario(corrections, [account for account, _ in accounts], price)
+        for stick, earlier, rows in links:
+            gram, reshaped = Gram.of(*rows), stick.reshaped(corrections)
+            account, own_price = account_for(stick, earlier, gram, self.temperature, reshaped)
+            accounts.append(account)
+            slips.append(gram.rms[list(stick.link.slips)] ** 2)
+            price += own_price
+        return _Scenario(corrections, accounts, price, np.array(slips))
 
     def _costs(self, corrections: Corrections) -> Iterator[float]:
         cause, held = self.yardsticks[0].sigmas ** 2 / 2, limit.RELEASE_SIGMAS**2 / 2
@@ -180,6 +181,9 @@ class Case:
             if abs(each.value(fitted)) < limit.LEAST_NUDGES * each.nudge:
                 continue
             trial = self._judge(fitted)
+            # A slight delay of the velocity mimics damping, but parts it from the displacement.
+            if np.any(trial.slips > limit.HEALTHY_RESIDUAL * best.slips):
+                continue
             # A gain that every coefficient must then undo only scales the residual away.
             if self._new_changes(trial) <= max(self._new_changes(best) - 1, 1):
                 yield each, trial

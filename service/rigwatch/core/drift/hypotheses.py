@@ -38,7 +38,7 @@ def hypotheses_for(lens: Lens, baseline: Baseline) -> Iterator[Hypothesis]:
         cost = limit.RIVAL_NATS * (1 if quantity_of(channel) == "force" else 2)
         for kind, distortion in DISTORTIONS.items():
             if nudge := distortion.nudge(model, channel, spread, rate):
-                yield Hypothesis(kind, channel, nudge, cost, distortion.leap)
+                yield Hypothesis(kind, channel, nudge, cost + distortion.cost, distortion.leap)
     for link in model.links:
         if link.mass:
             yield Hypothesis(MASS, link.location, 1e-3 * link.mass, limit.RIVAL_NATS)

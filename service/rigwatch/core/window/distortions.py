@@ -14,7 +14,7 @@ class Distortion:
     `undo` takes a channel's samples, the size and the rate. `nudge` gives a negligible size, from
     the model, the channel, its spread and the rate; or 0 where the rig cannot show it.
     `leap` is a size that small steps would not find. `reading` turns a size into the number that
-    `wording` reports.
+    `wording` reports. `cost` is in nats, for one that is less likely than the others.
     """
 
     undo: Callable[[Array, float, float], Array]
@@ -22,6 +22,7 @@ class Distortion:
     reading: Callable[[float], float]
     wording: str
     leap: float = 0.0
+    cost: float = 0.0
 
 
 def _zero_nudge(model: Model, channel: str, spread: float, _: float) -> float:
@@ -54,5 +55,6 @@ DISTORTIONS = {
         nudge=lambda _model, _channel, _spread, rate: 0.03 / rate,
         reading=float,
         wording="The delay of the {channel} channel has changed by {value:+.3g} s.",
+        cost=6.0,  # Skew seldom changes, and a slight one mimics a change of damping.
     ),
 }
