@@ -29,6 +29,8 @@ def demo(folder, *flags):
         text=True,
         env=os.environ | {"TMPDIR": str(folder)},
         start_new_session=True,
+        # Under nohup it would inherit a hang-up that is ignored, and rightly keep running.
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     ) as process:
         try:
             page = read_until(process, r"Live page: (http://127\.0\.0\.1:\d+)")[1]
