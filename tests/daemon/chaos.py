@@ -1,6 +1,7 @@
 """Seeded faults against a real daemon, broker and database, while simulated rigs keep sending."""
 
 import random
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -66,6 +67,9 @@ def run(folder, seed, count):
         wait_until_caught_up(daemon, expected)
         assert daemon.stop() == 0
         outcome = Outcome(Counter(faults), tracebacks=daemon.log.count("Traceback"))
+        if outcome.tracebacks:
+            # The folder may be gone before anyone looks, and the fault may not come again.
+            sys.stderr.write(daemon.log[daemon.log.index("Traceback") :][:10_000])
         for rig, events in expected.items():
             _compare(outcome, events, stored(influx, rig), peer, rig)
     return outcome

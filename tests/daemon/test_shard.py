@@ -1,21 +1,17 @@
 """One shard against a real broker: bad input, floods, restarts and changes of settings."""
 
-import asyncio
 import json
-import socket
 import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 
-from rigwatch.config import MqttSettings
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import fitting
-from rigwatch.io.mqtt import BrokerError, Connection, connect
+from rigwatch.io.mqtt import Connection
 from rigwatch.io.state.evidence import Evidence
 from rigwatch_sim import Change
 from tests.daemon.harness import START, Peer, blocks_of, payloads, replayed
@@ -68,22 +64,6 @@ def test_data_resumes_after_the_broker_restarts_without_its_sessions(
         peer.send("press", payloads(damaged[6:12]))
         shard.wait_until_delivered(12)
         assert shard.events("press") == replayed("press", RIG, damaged[:12])
-
-
-def test_a_connection_lost_just_before_a_write_leaves_no_traceback(mosquitto):
-    async def errors():
-        caught = []
-        asyncio.get_running_loop().set_exception_handler(lambda _, error: caught.append(error))
-        with pytest.raises(BrokerError):
-            async with connect(MqttSettings(url=mosquitto.url)) as client:
-                client.acknowledge([SimpleNamespace(mid=1, qos=1)])
-                client._client.socket().shutdown(socket.SHUT_RD)
-                client._client.loop_read()
-                await client.receive(60)
-        await asyncio.sleep(0)
-        return caught
-
-    assert asyncio.run(errors()) == []
 
 
 def test_a_restart_while_an_alert_fires_keeps_the_baseline_and_resolves_it_once(

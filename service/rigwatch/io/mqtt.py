@@ -55,6 +55,7 @@ class Connection(aiomqtt.Client):
         )
         self._inbox: list[MQTTMessage] = []
         self._stirred = asyncio.Event()
+        self._dialled: asyncio.Future[None] = self._loop.create_future()
         self._client.manual_ack_set(True)
         self._client.on_message = lambda _client, _data, message: self._take(message)
         self._disconnected.add_done_callback(self._hang_up)
@@ -91,6 +92,13 @@ class Connection(aiomqtt.Client):
         for message in messages:
             self._client.ack(message.mid, message.qos)
 
+    def close(self) -> None:
+        """Close the socket, which aiomqtt leaves open after a failed or cancelled login."""
+        if self._dialled.done():
+            self._client._sock_close()
+        else:
+            self._dialled.add_done_callback(lambda _: self.close())
+
     async def _gather(self, count: int, seconds: float) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -109,6 +117,13 @@ class Connection(aiomqtt.Client):
     def _hang_up(self, disconnected: asyncio.Future[None]) -> None:
         disconnected.exception()  # Or asyncio would print it.
         self._stirred.set()
+
+    def _client_connect(self) -> None:
+        """This runs in a thread, which goes on to open the socket even if we are cancelled."""
+        try:
+            super()._client_connect()
+        finally:
+            self._loop.call_soon_threadsafe(self._dialled.set_result, None)
 
     async def _wait_for(self, fut: Awaitable[Answer], timeout: float | None) -> Answer:
         """aiomqtt's own waits on after the connection is lost, and can lose a cancellation."""
@@ -170,8 +185,7 @@ async def connect(
     except aiomqtt.MqttError as error:
         raise BrokerError(f"the broker at {broker.url}: {error}") from None
     finally:
-        # After a login that was refused or not answered, aiomqtt leaves the socket open.
-        client._client._sock_close()
+        client.close()
 
 
 def _in_batches(filters: Iterable[str]) -> list[list[str]]:

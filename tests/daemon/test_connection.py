@@ -1,0 +1,71 @@
+"""A connection to a real broker that ends at an awkward moment leaves nothing behind."""
+
+import asyncio
+import socket
+import threading
+from types import SimpleNamespace
+
+import pytest
+from paho.mqtt.client import Client
+
+from rigwatch.config import MqttSettings
+from rigwatch.io.mqtt import BrokerError, connect
+
+
+def tracebacks_of(work):
+    """What asyncio would print while `work` runs."""
+
+    async def watch():
+        caught = []
+        asyncio.get_running_loop().set_exception_handler(lambda _, error: caught.append(error))
+        await work()
+        await asyncio.sleep(0)
+        return caught
+
+    return asyncio.run(watch())
+
+
+def test_a_connection_lost_just_before_a_write(mosquitto):
+    async def lose():
+        with pytest.raises(BrokerError):
+            async with connect(MqttSettings(url=mosquitto.url)) as client:
+                client.acknowledge([SimpleNamespace(mid=1, qos=1)])
+                client._client.socket().shutdown(socket.SHUT_RD)
+                client._client.loop_read()
+                await client.receive(60)
+
+    assert tracebacks_of(lose) == []
+
+
+@pytest.mark.parametrize("opens_first", [False, True])
+def test_a_connection_cancelled_while_its_socket_is_being_opened(
+    mosquitto, monkeypatch, opens_first
+):
+    began, may_open, sockets = threading.Event(), threading.Event(), []
+    opened, reconnect = threading.Event(), Client.reconnect
+
+    def held_back(client):
+        began.set()
+        may_open.wait()
+        reconnect(client)
+        sockets.append(client.socket())
+        opened.set()
+
+    async def listen():
+        async with connect(MqttSettings(url=mosquitto.url)):
+            await asyncio.Future()
+
+    async def cancel():
+        listening = asyncio.create_task(listen())
+        await asyncio.to_thread(began.wait)
+        listening.cancel()
+        if not opens_first:
+            await asyncio.wait([listening])
+        may_open.set()
+        opened.wait()
+        await asyncio.wait([listening])
+        await asyncio.get_running_loop().shutdown_default_executor()
+
+    monkeypatch.setattr(Client, "reconnect", held_back)
+    assert tracebacks_of(cancel) == []
+    assert [each.fileno() for each in sockets] == [-1]
