@@ -242,8 +242,8 @@ def test_version_2_and_3_replies_are_sorted_into_refusals_and_outages(
 
 
 def test_waiting_messages_follow_their_receiver_when_the_list_changes(tmp_path, mosquitto, capsys):
-    def run(receivers, until, rigs):
-        notify = [{"url": f"json://127.0.0.1:{each.port}/"} for each in receivers]
+    def run(receivers, until, rigs, **keys):
+        notify = [{"url": f"json://127.0.0.1:{each.port}/", **keys} for each in receivers]
         with InlineShard(tmp_path, mosquitto, rigs, notify=notify) as shard:
             wait_for(lambda: until(shard))
 
@@ -266,5 +266,5 @@ def test_waiting_messages_follow_their_receiver_when_the_list_changes(tmp_path, 
         log = capsys.readouterr().err
         assert 'so its events wait" part=notify.2' in log and 'stay as they are" rig=mute' in log
         away.answer, away.requests = steady.answer, []
-        run([away, steady, corrected], delivered, mute)
+        run([away, steady, corrected], delivered, mute, severity="critical")
     assert [len(each.requests) for each in (steady, away, corrected)] == [1, 1, 1]

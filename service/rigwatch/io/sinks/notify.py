@@ -38,13 +38,12 @@ class NotifySink:
         import apprise  # Slow to load, and most daemons have no receiver.
 
         logging.getLogger("apprise").disabled = True  # It quotes addresses, which are secrets.
-        self.name = name
+        self.name, url = name, settings.url.get_secret_value()
         # Too few digits to give the secret away.
-        table = f"{settings.severity} {settings.url.get_secret_value()}"
-        self.address: str | None = hashlib.sha256(table.encode()).hexdigest()[:6]
+        self.address: str | None = hashlib.sha256(url.encode()).hexdigest()[:6]
         self._only_critical = settings.severity == "critical"
         self._receiver = apprise.Apprise()
-        if not self._receiver.add(settings.url.get_secret_value()):
+        if not self._receiver.add(url):
             raise InputError(
                 f"{name}.url: Apprise knows no such address; for a webhook, write json://host/path"
             )
