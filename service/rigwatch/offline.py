@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rigwatch.config import RigConfig
 from rigwatch.core.discovery.identify import Identification, Recording, identify
-from rigwatch.core.discovery.survey import FEWEST_SAMPLES
+from rigwatch.core.discovery.survey import check_window
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
 from rigwatch.core.monitor import Monitor
@@ -83,11 +83,7 @@ def _recording(path: Path, settings: RigConfig) -> Recording:
 def _refuse_at_once(block: Block, settings: RigSettings) -> None:
     """What the daemon would report window by window."""
     build_model(block.channels, settings)
-    if settings.window * block.rate < FEWEST_SAMPLES:
-        raise InputError(
-            f"a window needs at least {FEWEST_SAMPLES} samples, so at {block.rate:g} Hz set "
-            f"window to {FEWEST_SAMPLES / block.rate:.3g} s or more"
-        )
+    check_window(settings.window, block.rate)
 
 
 @contextmanager

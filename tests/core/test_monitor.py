@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -28,6 +29,8 @@ from tests.core.watching import (
     whole,
     windows,
 )
+
+NOISY = replace(LINEAR, noise=0.1)
 
 
 def life(events):
@@ -117,9 +120,62 @@ def test_a_range_that_only_the_peaks_reach_is_blamed_once_and_never_the_structur
     assert list(map(label, alerts(events))) == ["fault displacement"]
 
 
+@pytest.mark.parametrize(
+    ("rig", "at", "seed"),
+    [(rigs.DUFFING, 2.4, 0), (NOISY, 2.3, 0), (NOISY, 2.3, 5)],
+    ids=["one clipped peak", "too faint to refute", "too many new terms"],
+)
+def test_clipping_is_not_taken_for_the_structure(rig, at, seed):
+    events = watch(stream(rig, 55, [sensor("displacement", "clipped", at)], seed))
+    assert set(map(label, alerts(events))) <= {"fault displacement"}
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_drive_that_really_saturates_does_not_hide_a_small_change(seed):
+    def start(rate, rng):
+        force = LINEAR.excitation.start(rate, rng)
+        return lambda time: np.clip(force(time), -175, 175)
+
+    noise = {"displacement": 0.1, "velocity": 0.1, "force": 0.0}
+    rig = replace(LINEAR, excitation=SimpleNamespace(start=start), noise=noise)
+    assert life(watch(stream(rig, 60, [times("x", 0.985)], seed))) == [("firing", "drift x")]
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_change_of_a_given_mass_adds_up_and_so_does_its_end(seed):
+    events = watch(stream(NOISY, 130, [times("a", 1.015, until=70)], seed), mass=1)
+    assert life(events) == [("firing", "drift a"), ("resolved", "drift a")]
+    assert alerts(events)[0].value == pytest.approx(1.015, abs=0.004)
+
+
+def test_the_least_change_of_a_given_mass_can_be_set():
+    changes = times("a", 1.05), times("a", 1.25, at=45)
+    (alert,) = alerts(watch(stream(LINEAR, 55, changes), mass=1, min_change={"a": 0.2}))
+    assert alert.term == "a" and alert.value == pytest.approx(1.05 * 1.25, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("rig", "change", "settings", "is_alike"),
+    [
+        (LINEAR.under("sine"), times("a", 1.05), {"terms": "v,x"}, True),
+        (rigs.SHAKE_TABLE, times("x", 0.98), {}, True),
+        (rigs.SHAKE_TABLE, times("x", 0.9), {}, False),
+    ],
+)
+def test_a_given_mass_is_named_where_it_would_pass_for_stiffness(rig, change, settings, is_alike):
+    (alert,) = alerts(watch(stream(rig, 40, [change]), mass=1, **settings))
+    assert alert.term == "x" and ("A change in a would look the same" in alert.message) == is_alike
+
+
+def test_a_window_of_too_few_samples_is_refused_with_the_remedy():
+    events = windows(watch(stream(LINEAR, 2), window=0.09, hop=0.09))
+    assert statuses(events) == {"bad_data"}
+    assert events[-1].reason.endswith("at 2048 Hz set window to 0.0977 s or more")
+
+
 @pytest.mark.parametrize("channel", ["displacement", "velocity"])
 def test_a_gain_too_small_for_one_window_does_not_add_up_to_a_coefficient(channel):
-    events = watch(stream(replace(LINEAR, noise=0.1), 70, [sensor(channel, "gain", 1.015)]))
+    events = watch(stream(NOISY, 70, [sensor(channel, "gain", 1.015)]))
     assert {each.kind for each in alerts(events)} <= {"sensor_fault"}
 
 

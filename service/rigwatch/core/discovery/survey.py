@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from rigwatch.core.errors import BadSamples, CannotTell
+from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.regression.filters import DRIFT_EDGE, ROWS_PER_KERNEL, Scales, filters_for
 from rigwatch.core.regression.model import BASE, Model
 from rigwatch.core.regression.rough import excerpt, rough_errors
@@ -31,6 +31,14 @@ class Survey:
     scales: Scales
     noise: Array
     motion_bandwidth: float
+
+
+def check_window(window_s: float, rate: float) -> None:
+    if window_s * rate < FEWEST_SAMPLES:
+        raise InputError(
+            f"a window needs at least {FEWEST_SAMPLES} samples, so at {rate:g} Hz set "
+            f"window to {FEWEST_SAMPLES / rate:.3g} s or more"
+        )
 
 
 def survey(model: Model, runs: Sequence[Run], rate: float, window_s: float | None = None) -> Survey:

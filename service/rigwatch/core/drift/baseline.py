@@ -75,7 +75,7 @@ class Yardstick:
         self.link, self.tuning, self.normal = link, tuning, baseline.links[index]
         self.temperatures = baseline.temperatures
         self.sigmas = limit.SIGMAS / settings.sensitivity**0.5
-        least = self.normal.least / settings.sensitivity
+        self.least = least = self.normal.least / settings.sensitivity
         for name, size in settings.min_change.items():
             if (column := link.index.get(name)) is not None and least[column]:
                 least[column] = size * unit_of(link, tuning.shapes, column)
@@ -141,6 +141,10 @@ class Yardstick:
             weigh(gram.white, weights, error, wander, self.normal.shared, spread), wander
         )
         return Comparison(evidence, expected)
+
+    def with_mass(self, gram: Gram, added: float) -> Gram:
+        """The statistics once the inertia of this much more mass is taken out of the load."""
+        return gram.without(self.link.load, added * np.eye(self.link.width)[self.link.inertia])
 
     def reshaped(self, corrections: Corrections) -> list[int]:
         """The baseline's terms whose gap or exponent has been replaced."""

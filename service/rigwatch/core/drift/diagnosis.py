@@ -55,10 +55,14 @@ class Case:
 
     def diagnose(self) -> Explanation:
         as_before = self._judge(self.earlier.corrections)
-        broken = max(each.residual for each in as_before.accounts) > limit.HEALTHY_RESIDUAL
-        symptoms = symptoms_in(self.lens, self.baseline, self.runs, broken)
-        if symptoms := symptoms or self._grazing(as_before):
+        broken = any(
+            each.unexplained or each.residual > limit.HEALTHY_RESIDUAL
+            for each in as_before.accounts
+        )
+        if symptoms := symptoms_in(self.lens, self.baseline, self.runs, broken):
             return replace(self.earlier, symptoms=symptoms)
+        if grazed := self._grazing(as_before):
+            return grazed
         best = min(self._scenarios(self._rescan()), key=lambda each: each.price)
         rivals = self.earlier.rivals
         while trials := sorted(self._trials(best), key=lambda trial: trial[1].price):
@@ -75,27 +79,34 @@ class Case:
         """Whether both halves of the samples agree with it, as they do not after a mere knock."""
         if explanation.symptoms:
             return True
-        for yardstick, account, (white, plain) in zip(
-            self.yardsticks, explanation.links, self._rows(explanation.corrections), strict=True
-        ):
-            for half in (slice(white.shape[1] // 2), slice(white.shape[1] // 2, None)):
-                gram = Gram.of(white[:, half], plain[:, half])
-                if not review(yardstick, account, gram, self.temperature).agrees:
-                    return False
-        return True
+        rows = self._rows(explanation.corrections)
+        middle = rows[0][0].shape[1] // 2
+        return all(
+            self._agrees(explanation.links, [(white[:, at], plain[:, at]) for white, plain in rows])
+            for at in (slice(middle), slice(middle, None))
+        )
 
-    def _grazing(self, as_before: _Scenario) -> dict[str, str]:
-        """Slight clipping leaves the equation whole, and passes for new terms. Without the clipped
-        samples, they are gone."""
+    def _grazing(self, as_before: _Scenario) -> Explanation | None:
+        """Slight clipping leaves the equation whole, and passes for new terms. It is blamed if the
+        other samples refute them. If those only fail to confirm them, nothing is decided."""
+        corrections = as_before.corrections
         if self._new_changes(as_before):
             for channel, symptom in symptoms_in(self.lens, self.baseline, self.runs).items():
                 runs = without_clipping(self.runs, self.lens.model.names.index(channel))
                 rest = replace(self, runs=runs)
                 if self.lens.rows_in(runs) > self.lens.rows_in(self.runs) / 2 and not (
-                    self._new_changes(rest._judge(self.earlier.corrections))
+                    self._new_changes(rest._judge(corrections))
                 ):
-                    return {channel: symptom}
-        return {}
+                    refuted = not rest._agrees(as_before.accounts, rest._rows(corrections))
+                    return replace(self.earlier, symptoms={channel: symptom} if refuted else {})
+        return None
+
+    def _agrees(self, accounts: Sequence[Account], rows: Sequence[Rows]) -> bool:
+        links = zip(self.yardsticks, accounts, rows, strict=True)
+        return all(
+            review(yardstick, account, Gram.of(*each), self.temperature).agrees
+            for yardstick, account, each in links
+        )
 
     def _rows(self, corrections: Corrections) -> list[Rows]:
         lens = replace(self.lens, corrections=corrections)

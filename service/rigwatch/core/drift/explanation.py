@@ -1,7 +1,7 @@
 """What is believed to have changed since the baseline, and whether a window agrees with that."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rigwatch.core.drift.baseline import Comparison, Yardstick
 from rigwatch.core.drift.evidence import largest
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.samples import Array
+from rigwatch.core.terms import INERTIA
 from rigwatch.core.window.lens import Corrections
 
 
@@ -48,6 +49,9 @@ class Explanation:
     corrections: Corrections = field(default_factory=Corrections)
     symptoms: dict[str, str] = field(default_factory=dict)
     rivals: list[str] = field(default_factory=list)
+
+    def with_account(self, link: int, account: Account) -> "Explanation":
+        return replace(self, links=[*self.links[:link], account, *self.links[link + 1 :]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +133,29 @@ def account_for(
     if not explained or len(new_terms) > limit.MOST_NEW_TERMS:
         return Account(earlier.changes, residual, unexplained=True), price
     changes = {column: _change(yardstick, comparison, fit, free, column) for column in sorted(free)}
+    for column, change in changes.items():
+        if _passes_for_mass(yardstick, gram, temperature, free, column, change.size):
+            changes[column] = replace(change, rivals=[INERTIA, *change.rivals])
     return Account(changes, residual), price
+
+
+def _passes_for_mass(
+    yardstick: Yardstick,
+    gram: Gram,
+    temperature: float | None,
+    free: frozenset[int],
+    column: int,
+    size: float,
+) -> bool:
+    """Whether a given mass that this motion cannot weigh, as on a shake table, would do as well."""
+    link, inertia = yardstick.link, yardstick.link.inertia
+    if not link.mass or yardstick.normal.least[inertia]:
+        return False
+    weighed = yardstick.with_mass(
+        gram, size * gram.plain[column, inertia] / gram.plain[inertia, inertia]
+    )
+    left = yardstick.compare(weighed, temperature).evidence.left(free - {column})
+    return left < yardstick.compare(gram, temperature).evidence.left(free) + limit.RIVAL_NATS
 
 
 def _change(

@@ -70,7 +70,8 @@ def findings_of(watch: Watch, window: Window) -> Iterator[Finding]:
         link = yardstick.link
         note = _drive_note(yardstick, gram) + _warmth_note(yardstick, window.temperature)
         where = place_of(link, len(watch.lens.model.masses) > 1 or len(links) > 1)
-        if link.mass and (added := corrections.of(MASS).get(link.location)):
+        added = corrections.of(MASS).get(link.location, 0.0)
+        if link.mass and abs(added) > yardstick.least[link.inertia]:
             message = f"Mass{where} {_moved(link.mass, link.mass + added)}.{alike}"
             severity = _severity(added / link.mass, limit.LEAST_MASS_OR_STIFFNESS)
             yield Finding("coefficient_drift", since, message, severity, link.location, INERTIA,

@@ -1,7 +1,7 @@
 """Causes that are not a coefficient: each is one number that corrects a channel or a given mass."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline
@@ -27,8 +27,7 @@ class Hypothesis:
         return corrections.of(self.kind).get(self.subject, 0.0)
 
     def moved(self, corrections: Corrections, by: float) -> Corrections:
-        sizes = corrections.of(self.kind) | {self.subject: self.value(corrections) + by}
-        return replace(corrections, sizes=corrections.sizes | {self.kind: sizes})
+        return corrections.with_size(self.kind, self.subject, self.value(corrections) + by)
 
 
 def hypotheses_for(lens: Lens, baseline: Baseline) -> Iterator[Hypothesis]:

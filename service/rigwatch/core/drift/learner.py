@@ -12,7 +12,7 @@ from rigwatch.core.discovery.calibrate import calibrate
 from rigwatch.core.discovery.doubts import doubt_about
 from rigwatch.core.discovery.paper import paper_links
 from rigwatch.core.discovery.record import Record
-from rigwatch.core.discovery.survey import survey
+from rigwatch.core.discovery.survey import check_window, survey
 from rigwatch.core.discovery.wiring import check_wiring
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.lessons import Lesson
@@ -87,6 +87,7 @@ class Course:
 def focus(timeline: Timeline, after: int, settings: RigSettings) -> tuple[Lens, list[str]]:
     """Calibrate on the kept samples later than hop `after`, and warn of lesser wiring faults."""
     model = build_model(timeline.names(after), settings)
+    check_window(settings.window, timeline.grid.rate)
     runs = mended_runs(timeline, model.names, after)
     surveyed = survey(model, runs, timeline.grid.rate, settings.window)
     record = Record(model, runs, surveyed)

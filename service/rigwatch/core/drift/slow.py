@@ -1,6 +1,8 @@
 """Changes too small for one window. River's detector notices them, and pooled windows judge."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,25 @@ from rigwatch.core.regression.gram import Gram
 from rigwatch.core.samples import Array
 
 
+class Verdict(NamedTuple):
+    """A link's account, and what has been added to its given mass."""
+
+    account: Account
+    added_mass: float
+
+
 @dataclass
 class SlowWatch:
-    """One link's recent z-scores, and the windows pooled since they began to drift."""
+    """One link's recent z-scores, and the windows pooled since they began to drift.
+
+    A pool is `tainted` once a channel has had a symptom. A few clipped peaks leave the equation
+    whole, but would add up to new terms, so such a pool speaks only of the terms that are there.
+    """
 
     scores: list[Array] = field(default_factory=list)
     pool: Gram | None = None
     pooled: int = 0
+    tainted: bool = False
 
     def wants(self, scores: Array) -> bool:
         """Note the z-scores of a window that overlaps no earlier one. Should it be pooled?"""
@@ -26,30 +40,48 @@ class SlowWatch:
         return self.pool is not None or drifts(np.array(self.scores))
 
     def add(
-        self, yardstick: Yardstick, account: Account, gram: Gram, temperature: float | None
-    ) -> Account | None:
-        """Pool a window. Return a better account, if the pool shows one."""
+        self, yardstick: Yardstick, held: Verdict, gram: Gram, temperature: float | None
+    ) -> Verdict:
+        """Pool a window. Return the verdict that is `held`, unless the pool shows a better one."""
         # Bring the window to the baseline's temperature, so that all can be pooled.
         warmed = yardstick.expected(temperature) - yardstick.normal.fit.values
         gram = gram.without(yardstick.link.load, warmed)
         self.pool = pool = self.pool + gram if self.pool else gram
         self.pooled += 1
+        tainted = self.tainted
         if self.pooled >= limit.MOST_POOLED:
-            self.scores, self.pool, self.pooled = [], None, 0
+            self.scores, self.pool, self.pooled, self.tainted = [], None, 0, False
         elif self.pooled < limit.FEWEST_POOLED:
-            return None
+            return held
         # The wander stays as wide as today's temperature makes it.
         pool = pool.without(yardstick.link.load, -warmed)
-        if review(yardstick, account, pool, temperature).agrees:
-            return None
-        better, _ = account_for(yardstick, account, pool, temperature)
+        if not held.added_mass and review(yardstick, held.account, pool, temperature).agrees:
+            return held
         # A sensor's gain would pass for a coefficient, and only a diagnosis can name it.
-        sound = largest(yardstick.slip_scores(pool)) < limit.RELEASE_SIGMAS
-        return (
-            better
-            if sound and not better.unexplained and better.changes.keys() != account.changes.keys()
-            else None
-        )
+        if not largest(yardstick.slip_scores(pool)) < limit.RELEASE_SIGMAS:
+            return held
+        best, _ = min(_verdicts(yardstick, held, pool, temperature), key=lambda each: each[1])
+        before, after = held.account.changes.keys(), best.account.changes.keys()
+        has_new_terms = bool(after - {*before, *yardstick.normal.fit.columns})
+        is_news = after != before or best.added_mass != held.added_mass
+        is_sound = not best.account.unexplained and not (tainted and has_new_terms)
+        return best if is_news and is_sound else held
+
+
+def _verdicts(
+    yardstick: Yardstick, held: Verdict, pool: Gram, temperature: float | None
+) -> Iterator[tuple[Verdict, float]]:
+    """The simplest account and its price, with a given mass as believed, as given, and refitted."""
+    link = yardstick.link
+    costs = {held.added_mass: limit.RELEASE_SIGMAS**2 / 2, 0.0: 0.0}
+    if link.mass and yardstick.normal.least[link.inertia]:
+        sizes, _ = yardstick.compare(pool, temperature).evidence.given(held.account.changes)
+        refitted = held.added_mass + float(sizes[link.inertia])
+        costs[refitted] = yardstick.sigmas**2 / 2 + limit.RIVAL_NATS
+    for added, cost in costs.items():
+        weighed = yardstick.with_mass(pool, added - held.added_mass)
+        account, price = account_for(yardstick, held.account, weighed, temperature)
+        yield Verdict(account, added), price + cost
 
 
 def drifts(scores: Array) -> bool:

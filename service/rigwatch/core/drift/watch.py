@@ -16,13 +16,13 @@ from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.diagnosis import Case
 from rigwatch.core.drift.explanation import Account, Explanation, Review, review
-from rigwatch.core.drift.slow import SlowWatch
+from rigwatch.core.drift.slow import SlowWatch, Verdict
 from rigwatch.core.drift.symptoms import symptoms_in
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.rows import Run
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
-from rigwatch.core.window.lens import Lens
+from rigwatch.core.window.lens import MASS, Lens
 from rigwatch.core.window.rolling import Rolling, mended_runs
 from rigwatch.core.window.totals import Window
 
@@ -117,10 +117,10 @@ class Watch:
             beliefs.stirred = (beliefs.stirred or number) if stirs else None
             for calm, each in zip(beliefs.calm, reviews, strict=True):
                 calm[: len(each.scores)][np.abs(each.scores) < 2] = time
-            if number % hops == 0 and not beliefs.waited:
-                pooled = self._pool(rolling, number, window, reviews)
-                if pooled and agrees:
-                    return self._believe(pooled)
+            # A window that disagrees by itself may hold a knock, which would sway a whole pool.
+            pools = agrees and number % hops == 0
+            if pools and (pooled := self._pool(rolling, number, window, reviews)):
+                return self._believe(pooled)
         if agrees:
             beliefs.agreed, beliefs.doubted, beliefs.waited = time, None, 0
             return False
@@ -135,13 +135,22 @@ class Watch:
     ) -> Explanation | None:
         """Give a window to each link's slow watch. Return a better explanation, if one finds it."""
         explanation = self.beliefs.explanation
-        accounts = list(explanation.links)
+        better = explanation
         for i, (slow, yardstick) in enumerate(zip(self.beliefs.slow, self.yardsticks, strict=True)):
-            # A few clipped peaks leave the equation whole, but would add up to new terms.
-            if slow.wants(reviews[i].scores) and not self._symptoms(rolling, number):
-                better = slow.add(yardstick, accounts[i], window.grams[i], window.temperature)
-                accounts[i] = better or accounts[i]
-        return replace(explanation, links=accounts) if accounts != explanation.links else None
+            if not slow.wants(reviews[i].scores):
+                continue
+            slow.tainted = slow.tainted or bool(self._symptoms(rolling, number))
+            at = yardstick.link.location
+            held = Verdict(explanation.links[i], explanation.corrections.of(MASS).get(at, 0.0))
+            account, added = slow.add(yardstick, held, window.grams[i], window.temperature)
+            if added != held.added_mass:
+                # The links below carry this mass too, so what they have pooled means nothing now.
+                corrections = explanation.corrections.with_size(MASS, at, added)
+                return replace(
+                    explanation.with_account(i, account), corrections=corrections, rivals=[]
+                )
+            better = better.with_account(i, account)
+        return None if better == explanation else better
 
     def _diagnose(self, rolling: Rolling, number: int, window: Window, doubted: int) -> bool:
         beliefs, timeline = self.beliefs, rolling.timeline

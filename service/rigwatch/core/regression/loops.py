@@ -1,10 +1,9 @@
 """The inner loops that make rows. The tests hold a plain version of each."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rigwatch.core.compiled import compiled
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 
 @compiled
@@ -26,7 +25,7 @@ def correlate(signals: Array, taps: Array, stride: int) -> Array:
 
 
 @compiled
-def product_rows(state: Array, factors: NDArray[np.int64], taps: Array, stride: int) -> Array:
+def product_rows(state: Array, factors: Indices, taps: Array, stride: int) -> Array:
     """`correlate` of each product that `factors` describes, of the x, v and z in `state`.
 
     It takes every `stride`th sample at a time, so that each loop runs along the rows.
@@ -57,7 +56,7 @@ def product_rows(state: Array, factors: NDArray[np.int64], taps: Array, stride: 
 
 @compiled
 def _raise(
-    signal: Array, phase: int, stride: int, length: int, highest: NDArray[np.int64], out: Array
+    signal: Array, phase: int, stride: int, length: int, highest: Indices, out: Array
 ) -> None:
     """Fill `out[signed, power]` with powers of one phase of a signal, times its sign if signed.
 

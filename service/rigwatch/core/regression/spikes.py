@@ -1,10 +1,9 @@
 """Glitches of a sample or two. No rig moves like that, so they are the cable's doing."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rigwatch.core.compiled import compiled
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 WIDEST = 3
 # Times the mean curvature, both of the channel and nearby: 12 standard deviations of white noise.
@@ -16,7 +15,7 @@ MARGIN = WIDEST + SURROUNDINGS + 2
 
 
 @compiled
-def mend_spikes(samples: Array, counted_from: int) -> NDArray[np.int64]:
+def mend_spikes(samples: Array, counted_from: int) -> Indices:
     """Bridge each spike in place, and count those in each channel from one index on."""
     counts = np.zeros(len(samples), np.int64)
     for channel in range(len(samples)):

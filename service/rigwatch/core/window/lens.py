@@ -44,6 +44,12 @@ class Corrections:
     def of(self, kind: str) -> dict[str, float]:
         return self.sizes.get(kind, {})
 
+    def with_size(self, kind: str, subject: str, size: float) -> "Corrections":
+        """A size of 0 leaves no trace, so that equal corrections compare equal."""
+        sizes = {name: each for name, each in (self.of(kind) | {subject: size}).items() if each}
+        kinds = {name: each for name, each in (self.sizes | {kind: sizes}).items() if each}
+        return replace(self, sizes=kinds)
+
     @property
     def distortions(self) -> list[tuple[str, str, float]]:
         """Each one's kind, channel and size."""

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rigwatch.core.samples import Array, Block, DropReason, Tally, tally
+from rigwatch.core.samples import Array, Block, DropReason, Flags, Tally, tally
 
 # Raw samples are kept for this many windows: one to diagnose, and the filters' reach before it.
 WINDOWS_KEPT = 3
@@ -26,7 +25,7 @@ SAME_RATE = 1e-3
 class Hop:
     """NaN marks a missing sample. Only one that has not `arrived` may still come."""
 
-    arrived: NDArray[np.bool_]
+    arrived: Flags
     channels: dict[str, Array] = field(default_factory=dict)
 
 
@@ -319,7 +318,7 @@ class Timeline:
             self.strays = [stray for stray in self.strays if id(stray) not in gone]
 
 
-def _differs(hop: Hop, there: slice, values: dict[str, Array]) -> NDArray[np.bool_]:
+def _differs(hop: Hop, there: slice, values: dict[str, Array]) -> Flags:
     differs = np.zeros(there.stop - there.start, bool)
     for name in values.keys() & hop.channels.keys():
         held, new = hop.channels[name][there], values[name]
