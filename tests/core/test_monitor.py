@@ -148,6 +148,14 @@ def test_a_change_of_a_given_mass_adds_up_and_so_does_its_end(seed):
     assert alerts(events)[0].value == pytest.approx(1.015, abs=0.004)
 
 
+@pytest.mark.parametrize("settings", [{}, {"mass": 1}], ids=["free mass", "given mass"])
+def test_a_small_gain_of_the_load_cell_adds_up_to_a_sensor_fault(settings):
+    fault = sensor("force", "gain", 1.03, until=80)
+    events = watch(stream(NOISY, 130, [fault], seed=1), **settings)
+    assert life(events) == [("firing", "fault force"), ("resolved", "fault force")]
+    assert alerts(events)[0].value == pytest.approx(1.03, abs=0.01)
+
+
 def test_the_least_change_of_a_given_mass_can_be_set():
     changes = times("a", 1.05), times("a", 1.25, at=45)
     (alert,) = alerts(watch(stream(LINEAR, 55, changes), mass=1, min_change={"a": 0.2}))

@@ -31,6 +31,13 @@ class Evidence:
         sizes, stds = _estimates(self.matrix, np.array(list(free), np.int64))
         return sizes * self.wander, stds * self.wander
 
+    def along(self, direction: Array, free: Collection[int]) -> float:
+        """The size of a cause that moves the coefficients in these proportions."""
+        swept = self._swept(free)
+        weights = direction[: len(self.wander)] / np.where(self.wander, self.wander, np.inf)
+        weights[list(free)] = 0.0
+        return float(weights @ swept[:-1, -1] / (weights @ swept[:-1, :-1] @ weights + 1e-300))
+
     def wandered(self, shared: Array) -> Array:
         """Each coefficient's likeliest wander, if nothing has changed."""
         peculiar = (np.eye(len(shared)) - shared)[: len(self.wander)]
@@ -39,10 +46,7 @@ class Evidence:
 
     def left(self, free: Collection[int]) -> float:
         """The nats that these causes leave unexplained."""
-        swept = self.matrix.copy()
-        for cause in free:
-            sweep(swept, cause)
-        return max(float(swept[-1, -1]), 0.0) / 2
+        return max(float(self._swept(free)[-1, -1]), 0.0) / 2
 
     def scores(self, free: Collection[int]) -> Array:
         """The nats that each cause is worth, beside the `free` ones."""
@@ -55,6 +59,12 @@ class Evidence:
     ) -> tuple[frozenset[int], float]:
         """The causes that explain most for their `costs`, and what they cost and leave."""
         return min((self._descend(start, costs) for start in starts), key=lambda each: each[1])
+
+    def _swept(self, free: Collection[int]) -> Array:
+        swept = self.matrix.copy()
+        for cause in free:
+            sweep(swept, cause)
+        return swept
 
     def _descend(self, free: frozenset[int], costs: Array) -> tuple[frozenset[int], float]:
         """Add, drop or swap one cause at a time, for as long as that pays."""

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from rigwatch.core.drift import thresholds as limit
-from rigwatch.core.drift.baseline import Baseline
-from rigwatch.core.samples import quantity_of
+from rigwatch.core.drift.baseline import Baseline, Yardstick
+from rigwatch.core.samples import Array, quantity_of
 from rigwatch.core.window.distortions import DISTORTIONS
 from rigwatch.core.window.lens import MASS, Corrections, Lens
 
@@ -41,3 +43,21 @@ def hypotheses_for(lens: Lens, baseline: Baseline) -> Iterator[Hypothesis]:
     for link in model.links:
         if link.mass:
             yield Hypothesis(MASS, link.location, 1e-3 * link.mass, limit.RIVAL_NATS)
+
+
+def levers_of(lens: Lens, baseline: Baseline, yardstick: Yardstick) -> dict[Hypothesis, Array]:
+    """Those that a link's statistics can undo with no samples: a given mass, and the gain of a
+    force that is the whole load. Each takes so much of each column from the load, for its size."""
+    link, model, columns = yardstick.link, lens.model, np.eye(yardstick.link.width)
+    levers = {}
+    if yardstick.normal.least[link.inertia]:
+        levers[MASS, link.location] = columns[link.inertia]
+    force = model.channels.get(("force", link.level))
+    if force and link.level == len(model.masses) - 1 and not link.is_law:
+        undone = lens.corrections.of("gain").get(force, 0.0)
+        levers["gain", force] = -columns[link.load] / (1 + undone)
+    return {
+        each: levers[each.kind, each.subject]
+        for each in hypotheses_for(lens, baseline)
+        if (each.kind, each.subject) in levers
+    }

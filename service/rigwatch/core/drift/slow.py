@@ -10,15 +10,17 @@ from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Yardstick
 from rigwatch.core.drift.evidence import largest
 from rigwatch.core.drift.explanation import Account, account_for, review
+from rigwatch.core.drift.hypotheses import Hypothesis
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.samples import Array
+from rigwatch.core.window.lens import Corrections
 
 
 class Verdict(NamedTuple):
-    """A link's account, and what has been added to its given mass."""
+    """A link's account, and the corrections under which it holds."""
 
     account: Account
-    added_mass: float
+    corrections: Corrections
 
 
 @dataclass
@@ -40,7 +42,12 @@ class SlowWatch:
         return self.pool is not None or drifts(np.array(self.scores))
 
     def add(
-        self, yardstick: Yardstick, held: Verdict, gram: Gram, temperature: float | None
+        self,
+        yardstick: Yardstick,
+        levers: dict[Hypothesis, Array],
+        held: Verdict,
+        gram: Gram,
+        temperature: float | None,
     ) -> Verdict:
         """Pool a window. Return the verdict that is `held`, unless the pool shows a better one."""
         # Bring the window to the baseline's temperature, so that all can be pooled.
@@ -55,33 +62,45 @@ class SlowWatch:
             return held
         # The wander stays as wide as today's temperature makes it.
         pool = pool.without(yardstick.link.load, -warmed)
-        if not held.added_mass and review(yardstick, held.account, pool, temperature).agrees:
+        is_corrected = any(each.value(held.corrections) for each in levers)
+        if not is_corrected and review(yardstick, held.account, pool, temperature).agrees:
             return held
-        # A sensor's gain would pass for a coefficient, and only a diagnosis can name it.
+        # A motion sensor's gain would pass for a coefficient, and only a diagnosis can name it.
         if not largest(yardstick.slip_scores(pool)) < limit.RELEASE_SIGMAS:
             return held
-        best, _ = min(_verdicts(yardstick, held, pool, temperature), key=lambda each: each[1])
+        verdicts = _verdicts(yardstick, levers, held, pool, temperature)
+        best, _ = min(verdicts, key=lambda each: each[1])
         before, after = held.account.changes.keys(), best.account.changes.keys()
         has_new_terms = bool(after - {*before, *yardstick.normal.fit.columns})
-        is_news = after != before or best.added_mass != held.added_mass
+        is_news = after != before or best.corrections != held.corrections
         is_sound = not best.account.unexplained and not (tainted and has_new_terms)
         return best if is_news and is_sound else held
 
 
 def _verdicts(
-    yardstick: Yardstick, held: Verdict, pool: Gram, temperature: float | None
+    yardstick: Yardstick,
+    levers: dict[Hypothesis, Array],
+    held: Verdict,
+    pool: Gram,
+    temperature: float | None,
 ) -> Iterator[tuple[Verdict, float]]:
-    """The simplest account and its price, with a given mass as believed, as given, and refitted."""
-    link = yardstick.link
-    costs = {held.added_mass: limit.RELEASE_SIGMAS**2 / 2, 0.0: 0.0}
-    if link.mass and yardstick.normal.least[link.inertia]:
-        sizes, _ = yardstick.compare(pool, temperature).evidence.given(held.account.changes)
-        refitted = held.added_mass + float(sizes[link.inertia])
-        costs[refitted] = yardstick.sigmas**2 / 2 + limit.RIVAL_NATS
-    for added, cost in costs.items():
-        weighed = yardstick.with_mass(pool, added - held.added_mass)
-        account, price = account_for(yardstick, held.account, weighed, temperature)
-        yield Verdict(account, added), price + cost
+    """The simplest account and its price: as corrected, and with each lever dropped or refitted."""
+    load, kept = yardstick.link.load, limit.RELEASE_SIGMAS**2 / 2
+    comparison = yardstick.compare(pool, temperature)
+    believed = held.account.applied_to(comparison.expected)
+    trials = [(held.corrections, pool, 0.0)]
+    for each, taken in levers.items():
+        size = each.value(held.corrections)
+        step = comparison.evidence.along(taken + taken[load] * believed, held.account.changes)
+        costs = {-size: 0.0} if size else {}
+        if abs(size + step) >= limit.LEAST_NUDGES * each.nudge:
+            costs[step] = yardstick.sigmas**2 / 2 + each.cost
+        for by, cost in costs.items():
+            moved = each.moved(held.corrections, by), pool.without(load, by * taken)
+            trials.append((*moved, cost - kept * bool(size)))
+    for corrections, gram, cost in trials:
+        account, price = account_for(yardstick, held.account, gram, temperature)
+        yield Verdict(account, corrections), price + cost
 
 
 def drifts(scores: Array) -> bool:

@@ -16,13 +16,14 @@ from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.diagnosis import Case
 from rigwatch.core.drift.explanation import Account, Explanation, Review, review
+from rigwatch.core.drift.hypotheses import levers_of
 from rigwatch.core.drift.slow import SlowWatch, Verdict
 from rigwatch.core.drift.symptoms import symptoms_in
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.rows import Run
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
-from rigwatch.core.window.lens import MASS, Lens
+from rigwatch.core.window.lens import Lens
 from rigwatch.core.window.rolling import Rolling, mended_runs
 from rigwatch.core.window.totals import Window
 
@@ -135,17 +136,18 @@ class Watch:
     ) -> Explanation | None:
         """Give a window to each link's slow watch. Return a better explanation, if one finds it."""
         explanation = self.beliefs.explanation
-        better = explanation
+        better, lens = explanation, replace(self.lens, corrections=explanation.corrections)
         for i, (slow, yardstick) in enumerate(zip(self.beliefs.slow, self.yardsticks, strict=True)):
             if not slow.wants(reviews[i].scores):
                 continue
             slow.tainted = slow.tainted or bool(self._symptoms(rolling, number))
-            at = yardstick.link.location
-            held = Verdict(explanation.links[i], explanation.corrections.of(MASS).get(at, 0.0))
-            account, added = slow.add(yardstick, held, window.grams[i], window.temperature)
-            if added != held.added_mass:
-                # The links below carry this mass too, so what they have pooled means nothing now.
-                corrections = explanation.corrections.with_size(MASS, at, added)
+            held = Verdict(explanation.links[i], explanation.corrections)
+            levers = levers_of(lens, self.beliefs.baseline, yardstick)
+            account, corrections = slow.add(
+                yardstick, levers, held, window.grams[i], window.temperature
+            )
+            if corrections != held.corrections:
+                # The links below carry this load too, so what they have pooled means nothing now.
                 return replace(
                     explanation.with_account(i, account), corrections=corrections, rivals=[]
                 )
