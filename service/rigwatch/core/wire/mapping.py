@@ -58,7 +58,7 @@ class Stream:
         path = layout.rate or layout.interval
         if path is None or (_find(record, path) is _ABSENT and (self.rate or self.is_slow)):
             return checked_rate(self.rate or 1.0)
-        value = reading(path, _need(record, path))
+        value = reading(path, _need(record, path), "bad_rate")
         if layout.interval:
             value = float(f"{1 / value:.12g}") if value else math.inf
         return checked_rate(value)
@@ -75,7 +75,7 @@ class Stream:
         # Whole numbers stay whole until this one, correctly rounded, division.
         seconds = exact_number(path, stamp) / _TICKS_IN_A_SECOND[unit]
         if layout.nanoseconds:
-            seconds += reading(layout.nanoseconds, _need(record, layout.nanoseconds)) / 1e9
+            seconds += exact_number(layout.nanoseconds, _need(record, layout.nanoseconds)) / 1e9
         return seconds
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rigwatch.core.wire.limits import MAX_SAMPLES, MAX_VALUES, Rejected, at_most
+from rigwatch.core.wire.limits import MAX_SAMPLES, MAX_VALUES, Reason, Rejected, at_most
 from rigwatch.core.wire.packets import Packet
 
 MAX_COUNT = 2**64 - 1
 _NUMBERS = list[float]
 
 
-def reading(name: str, value: Any) -> float:
+def reading(name: str, value: Any, reason: Reason = "bad_value") -> float:
     """A number, perhaps as text. Null, blank text and what is not finite are a missing sample."""
     try:
         if not isinstance(value, bool | np.ndarray):
@@ -22,14 +22,14 @@ def reading(name: str, value: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         if value is None or value == "":
             return math.nan
-    raise Rejected("bad_value", f"{name} holds {value!r:.40}, which is no number")
+    raise Rejected(reason, f"{name} holds {value!r:.40}, which is no number")
 
 
 def exact_number(name: str, value: Any) -> float:
-    """A reading that stays an int if it is whole, as a float64 would round nanoseconds."""
+    """A stamp or count. It stays an int if it is whole, as a float64 would round nanoseconds."""
     if isinstance(value, str) and value.isdecimal() and len(value) <= 20:
         return int(value)
-    number = reading(name, value)
+    number = reading(name, value, "bad_time")
     return value if isinstance(value, int) else number
 
 
