@@ -119,6 +119,13 @@ def test_neither_filtered_noise_nor_a_spare_library_changes_the_terms(rig, secon
     assert result.adequate and result.terms.keys() == rig.links[0].keys() - {"exponent"}
 
 
+@pytest.mark.parametrize("seed", [0, 7, 8])
+def test_the_drift_of_an_integrated_accelerometer_adds_no_even_term(seed):
+    terms = {"x^3": 1e8, "|x|": -500}
+    rig = replace(rigs.ACCELEROMETER.with_terms(terms), noise=0.002)
+    assert values(rigwatch.identify(simulate(rig, 16, seed=seed))) == near(LINEAR | terms, 0.3)
+
+
 def test_many_odd_terms_are_called_a_curve_fit():
     result = rigwatch.identify(simulate(rigs.END_STOP.with_terms({"gap(x)": 2e4}), 4, seed=3))
     assert not result.adequate and "add the gap library" in result.warnings[-1]

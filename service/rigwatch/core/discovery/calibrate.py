@@ -66,8 +66,7 @@ def calibrate(link: Link, records: Sequence[Record], settings: Screening) -> Cal
     misfit = loud and nmse(link, work.gram, found.fit.values) > LARGE_NMSE
     if not misfit:
         work.whiten_by(work.rows, found)
-        work.measure_inflation(work.discover())
-        found = work.discount(work.reshape(work.discover()))
+        found = work.discount(work.reshape(work.settle()))
         # A broadband force looks like noise, and can hide misfit from the first test.
         loud = loud or work.noise_ratio(found, with_force=False) > MISFIT_RATIO
         misfit = loud and work.has_pattern(found)
@@ -128,6 +127,20 @@ class _Work:
 
     def discover(self) -> Discovery:
         return discover(self.link, self.tuning, self.gram, self.settings)
+
+    def settle(self) -> Discovery:
+        """Discover until the terms are those beside which the inflation has been measured.
+
+        A false term soaks up drift, so beside it the other candidates seem steadier than they are.
+        """
+        found, tried = self.discover(), set()
+        while (terms := frozenset(found.fit.columns)) not in tried:
+            tried.add(terms)
+            earlier = self.tuning.inflation
+            self.measure_inflation(found)
+            self.tuning = replace(self.tuning, inflation=np.maximum(earlier, self.tuning.inflation))
+            found = self.discover()
+        return found
 
     def whiten_by(self, rows: list[list[Array]], found: Discovery) -> None:
         weights = residual_weights(self.link, found.fit.values)
