@@ -129,7 +129,7 @@ class Case:
         return _Scenario(corrections, accounts, price, np.array(slips))
 
     def _costs(self, corrections: Corrections) -> Iterator[float]:
-        cause, held = self.yardsticks[0].sigmas ** 2 / 2, limit.RELEASE_SIGMAS**2 / 2
+        cause, held = self.yardsticks[0].sigmas ** 2 / 2, limit.HELD_NATS
         before = self.earlier.corrections
         for each in hypotheses_for(self.lens, self.baseline):
             if each.value(corrections):

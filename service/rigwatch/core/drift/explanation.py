@@ -115,7 +115,7 @@ def account_for(
     costs = cause + link.costs[: link.inertia + 1]
     # A gap, an exponent or a given mass can move only by a correction.
     costs[[*link.shaped.values(), *[link.inertia] * (link.mass is not None)]] = np.inf
-    costs[[*earlier.changes, *reshaped]] = min(limit.RELEASE_SIGMAS**2 / 2, cause)
+    costs[[*earlier.changes, *reshaped]] = min(limit.HELD_NATS, cause)
     free, price = comparison.evidence.simplest(costs, {frozenset(), frozenset(earlier.changes)})
 
     fit = yardstick.fit(gram, free)
@@ -134,13 +134,14 @@ def account_for(
         return Account(earlier.changes, residual, unexplained=True), price
     changes = {column: _change(yardstick, comparison, fit, free, column) for column in sorted(free)}
     for column, change in changes.items():
-        if _passes_for_mass(yardstick, gram, temperature, free, column, change.size):
+        if _passes_for_mass(yardstick, comparison, gram, temperature, free, column, change.size):
             changes[column] = replace(change, rivals=[INERTIA, *change.rivals])
     return Account(changes, residual), price
 
 
 def _passes_for_mass(
     yardstick: Yardstick,
+    comparison: Comparison,
     gram: Gram,
     temperature: float | None,
     free: frozenset[int],
@@ -155,7 +156,7 @@ def _passes_for_mass(
         gram, size * gram.plain[column, inertia] / gram.plain[inertia, inertia]
     )
     left = yardstick.compare(weighed, temperature).evidence.left(free - {column})
-    return left < yardstick.compare(gram, temperature).evidence.left(free) + limit.RIVAL_NATS
+    return left < comparison.evidence.left(free) + limit.RIVAL_NATS
 
 
 def _change(

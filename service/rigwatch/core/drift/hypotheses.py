@@ -45,7 +45,9 @@ def hypotheses_for(lens: Lens, baseline: Baseline) -> Iterator[Hypothesis]:
             yield Hypothesis(MASS, link.location, 1e-3 * link.mass, limit.RIVAL_NATS)
 
 
-def levers_of(lens: Lens, baseline: Baseline, yardstick: Yardstick) -> dict[Hypothesis, Array]:
+def levers_of(
+    lens: Lens, baseline: Baseline, yardstick: Yardstick, held: Corrections
+) -> dict[Hypothesis, Array]:
     """Those that a link's statistics can undo with no samples: a given mass, and the gain of a
     force that is the whole load. Each takes so much of each column from the load, for its size."""
     link, model, columns = yardstick.link, lens.model, np.eye(yardstick.link.width)
@@ -54,7 +56,7 @@ def levers_of(lens: Lens, baseline: Baseline, yardstick: Yardstick) -> dict[Hypo
         levers[MASS, link.location] = columns[link.inertia]
     force = model.channels.get(("force", link.level))
     if force and link.level == len(model.masses) - 1 and not link.is_law:
-        undone = lens.corrections.of("gain").get(force, 0.0)
+        undone = held.of("gain").get(force, 0.0)
         levers["gain", force] = -columns[link.load] / (1 + undone)
     return {
         each: levers[each.kind, each.subject]

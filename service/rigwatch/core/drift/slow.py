@@ -85,7 +85,7 @@ def _verdicts(
     temperature: float | None,
 ) -> Iterator[tuple[Verdict, float]]:
     """The simplest account and its price: as corrected, and with each lever dropped or refitted."""
-    load, kept = yardstick.link.load, limit.RELEASE_SIGMAS**2 / 2
+    load = yardstick.link.load
     comparison = yardstick.compare(pool, temperature)
     believed = held.account.applied_to(comparison.expected)
     trials = [(held.corrections, pool, 0.0)]
@@ -97,7 +97,7 @@ def _verdicts(
             costs[step] = yardstick.sigmas**2 / 2 + each.cost
         for by, cost in costs.items():
             moved = each.moved(held.corrections, by), pool.without(load, by * taken)
-            trials.append((*moved, cost - kept * bool(size)))
+            trials.append((*moved, cost - limit.HELD_NATS * bool(size)))
     for corrections, gram, cost in trials:
         account, price = account_for(yardstick, held.account, gram, temperature)
         yield Verdict(account, corrections), price + cost

@@ -4,6 +4,7 @@
 # 86,400 windows of some 40 causes. A cause that has been accepted is let go only below three.
 SIGMAS = 6.0
 RELEASE_SIGMAS = 3.0
+HELD_NATS = RELEASE_SIGMAS**2 / 2
 
 # Size. Between excitations the healthy EMPS axis moves 1% in mass and 4% in viscous friction,
 # and Silverbox's offset wanders by 1.5% of its force.

@@ -135,14 +135,13 @@ class Watch:
         self, rolling: Rolling, number: int, window: Window, reviews: Sequence[Review]
     ) -> Explanation | None:
         """Give a window to each link's slow watch. Return a better explanation, if one finds it."""
-        explanation = self.beliefs.explanation
-        better, lens = explanation, replace(self.lens, corrections=explanation.corrections)
+        better = explanation = self.beliefs.explanation
         for i, (slow, yardstick) in enumerate(zip(self.beliefs.slow, self.yardsticks, strict=True)):
             if not slow.wants(reviews[i].scores):
                 continue
             slow.tainted = slow.tainted or bool(self._symptoms(rolling, number))
             held = Verdict(explanation.links[i], explanation.corrections)
-            levers = levers_of(lens, self.beliefs.baseline, yardstick)
+            levers = levers_of(self.lens, self.beliefs.baseline, yardstick, held.corrections)
             account, corrections = slow.add(
                 yardstick, levers, held, window.grams[i], window.temperature
             )
