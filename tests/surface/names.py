@@ -24,8 +24,8 @@ from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import QUANTITIES, Block, DropReason
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import Reason
+from rigwatch.daemon.hearing import Hearing
 from rigwatch.daemon.metrics import Metrics, shards_up
-from rigwatch.daemon.trial import Hearing
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.web import views

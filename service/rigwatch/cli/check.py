@@ -11,7 +11,7 @@ from rigwatch.core.errors import InputError, RigwatchError
 
 if TYPE_CHECKING:
     from rigwatch.daemon.config import Config
-    from rigwatch.daemon.trial import Hearing
+    from rigwatch.daemon.hearing import Hearing
 
 
 @click.command("check")

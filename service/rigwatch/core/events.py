@@ -13,6 +13,7 @@ Kind = Literal[
     "model_mismatch",
     "sensor_fault",
     "no_data",
+    "not_watched",
 ]
 Severity = Literal["warning", "critical"]
 Action = Literal["learnt", "retired"]

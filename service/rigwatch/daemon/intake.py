@@ -1,20 +1,16 @@
 """From the broker to the journal. A message is acknowledged only once it is on the disk."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NoReturn
 
-from paho.mqtt.client import MQTTMessage
-
-from rigwatch.core.wire.limits import Rejected, check_size
 from rigwatch.daemon.health import Trouble
-from rigwatch.daemon.logs import log
+from rigwatch.daemon.journal import Journal
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.routing import Router
 from rigwatch.io.mqtt import BrokerError, Connection, connect
 from rigwatch.io.state.database import Unwritable
-from rigwatch.io.state.store import Entry, Store
+from rigwatch.io.state.store import Store
 
 QUIET_S = 1.0
 
@@ -31,7 +27,8 @@ class Intake:
         on_queued: Callable[[str], None] = lambda rig: None,
     ) -> None:
         self._plan, self._store, self._router, self._metrics = plan, store, router, metrics
-        self._on_queued = on_queued
+        self._journal = Journal(plan, store, router, metrics, on_queued)
+        self.problems: dict[str, str] = {}
         self.broker = Trouble("broker", "not subscribed yet")
         self.disk = Trouble("state")
 
@@ -66,37 +63,6 @@ class Intake:
     async def take(self, client: Connection, patience: float = QUIET_S) -> bool:
         """Store and acknowledge one group of messages. False if the broker had none."""
         if messages := await client.receive(patience):
-            self._keep(messages)
+            self._journal.keep(messages)
             client.acknowledge(messages)
         return bool(messages)
-
-    def _keep(self, messages: Sequence[MQTTMessage]) -> None:
-        store, now = self._store, time.time()
-        room = self._plan.config.limits.queue_mb * 1e6
-        queued: list[tuple[str, bool]] = []
-        with store.transaction():
-            for message in messages:
-                entry = Entry("message", now, message.topic, bytes(message.payload))
-                rigs = self._rigs_of(entry)
-                if rigs and (not message.qos or store.is_new(message.mid, *entry[2:])):
-                    queued += [(rig, bool(store.append(rig, entry, room))) for rig in rigs]
-        for rig, had_room in queued:
-            self._metrics.messages.labels(rig).inc()
-            if had_room:
-                self._on_queued(rig)
-            else:
-                self._metrics.overflow.labels(rig).inc()
-                log.warning("dropping messages, because the rig's queue is full", rig=rig)
-
-    def _rigs_of(self, entry: Entry) -> list[str]:
-        """None for a message that is not worth the disk."""
-        rigs = [""]
-        try:
-            rigs = self._router.route(entry.subject)
-            check_size(entry.payload)
-        except Rejected as error:
-            for rig in rigs:
-                self._metrics.messages.labels(rig).inc()
-                self._metrics.reject(rig, entry.subject, error.reason, str(error))
-            return []
-        return rigs

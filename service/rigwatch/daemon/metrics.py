@@ -49,6 +49,8 @@ class Metrics:
             registry=registry,
             buckets=LAG_BUCKETS_S,
         )
+        self.lost_sessions = counter("lost_sessions", "Sessions that the broker had forgotten.")
+        self.unsafe = gauge("qos0_subscriptions", "Filters that the broker granted at QoS 0.")
         self.outbox = gauge("outbox_events", "Events that wait to be delivered.", "sink")
         self.sink_up = gauge("sink_up", "0 while delivery is failing.", "sink")
         self.delivered = counter("delivered_events", "Events delivered.", "sink")

@@ -23,6 +23,7 @@ class Pipeline:
         self._decoder = Decoder(rig, settings)
         self.monitor = Monitor(rig, settings)
         self.heard: float | None = None
+        self.notice: str | None = None
 
     @classmethod
     def resume(

@@ -89,6 +89,7 @@ class Shard:
         disks = [self._intake.disk, self._fitter.disk, *(each.disk for each in self._couriers)]
         events, self._untold = self._untold, []
         problems = {each.part: each.why for each in (self._intake.broker, *disks) if each.why}
+        problems |= self._intake.problems
         return problems | {f"rig {rig}": SUSPENDED for rig in self._plan.suspended}, events
 
     async def metrics(self) -> list[Metric]:

@@ -45,9 +45,8 @@ class LiveRig:
     def publish(self, events: Sequence[Event]) -> None:
         """Show the rig as it is now, once that is on the disk."""
         monitor = self.pipeline.monitor
-        self.summary = RigSummary(
-            self.summary.name, monitor.latest, monitor.firing, monitor.progress
-        )
+        now = monitor.latest, monitor.firing, monitor.progress
+        self.summary = RigSummary(self.summary.name, *now, notice=self.pipeline.notice)
         self.baseline = monitor.baseline
         # Packed, since as objects they would be most of a rig's memory.
         self.windows.extend(

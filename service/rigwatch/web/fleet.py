@@ -18,6 +18,7 @@ class RigSummary:
     """One rig now. `progress` is the share of its baseline that is learnt, from 0 to 1.
 
     `silent_for` is the wall-clock seconds since its last samples, or None if none have come.
+    `notice` tells of settings that are not in force yet.
     """
 
     name: str
@@ -25,6 +26,7 @@ class RigSummary:
     firing: Sequence[AlertEvent] = ()
     progress: float = 0.0
     silent_for: float | None = None
+    notice: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

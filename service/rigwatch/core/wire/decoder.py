@@ -77,6 +77,11 @@ class Decoder:
         """Messages in which nothing passed the `where` filters."""
         return self._state.ignored
 
+    @property
+    def sample_seconds(self) -> float:
+        """The sample time that one `dropped` sample stands for; 0 until a rate is known."""
+        return 1 / sum(self._state.rates.values()) if self._state.rates else 0.0
+
     def feed(self, topic: str, payload: bytes, received: float = 0.0) -> list[Block]:
         """The blocks that this message completes. Raises `Rejected`, with nothing changed.
 

@@ -30,6 +30,7 @@ Reason = Literal[
     "bad_rate",
     "bad_name",
     "too_many_rigs",
+    "crashed",
 ]
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))

@@ -50,6 +50,7 @@ MIGRATIONS = (
     CREATE TABLE receipts (packet INTEGER PRIMARY KEY, crc INTEGER);
     CREATE TABLE subscriptions (filter TEXT PRIMARY KEY)
     """,
+    "ALTER TABLE checkpoints ADD COLUMN pipeline BLOB NOT NULL DEFAULT x''",
 )
 _TABLES_BY_RIG = ("rigs", "journal", "checkpoints", "history", "outbox", "refused")
 
@@ -58,11 +59,12 @@ KEPT_REFUSALS = 1000
 # What a row costs beyond its payload, so that empty messages fill a queue too.
 _ROW_BYTES = 64
 
-EntryKind = Literal["message", "silence", "acknowledge", "rebaseline"]
+EntryKind = Literal["message", "silence", "acknowledge", "rebaseline", "lost"]
 
 
 class Entry(NamedTuple):
-    """One input to a rig. `subject` is a message's topic, or an alert's id."""
+    """One input to a rig. `subject` is a message's topic, an alert's id, the seconds of a silence,
+    or why messages were lost before they could be fitted."""
 
     kind: EntryKind
     received: float
@@ -80,10 +82,11 @@ class Checkpoint(NamedTuple):
     settings: str
     decoder: bytes
     monitor: bytes
+    pipeline: bytes = b""
 
     @property
     def crc(self) -> int:
-        return zlib.crc32(self.monitor, zlib.crc32(self.decoder))
+        return zlib.crc32(self.pipeline, zlib.crc32(self.monitor, zlib.crc32(self.decoder)))
 
 
 class Parcel(NamedTuple):
@@ -194,11 +197,11 @@ class Store:
 
     def load(self, rig: str) -> tuple[Checkpoint | None, list[Entry]]:
         """The rig's checkpoint, and the entries since then whose events are already stored."""
-        query = "SELECT settings, decoder, monitor, crc FROM checkpoints WHERE rig = ?"
+        query = "SELECT settings, decoder, monitor, pipeline, crc FROM checkpoints WHERE rig = ?"
         if not (row := self._db.execute(query, [rig]).fetchone()):
             return None, []
-        checkpoint = Checkpoint(*row[:3])
-        if checkpoint.crc != row[3]:
+        checkpoint = Checkpoint(*row[:4])
+        if checkpoint.crc != row[4]:
             raise damaged(self.folder, f"the checkpoint of {rig} fails its checksum")
         return checkpoint, [entry for _, entry in self._entries(rig, "<=")]
 
@@ -232,7 +235,11 @@ class Store:
             run("INSERT INTO history VALUES (?, ?, ?)", (rig, kind, packed))
             self._keep_newest("history", KEPT_ALERTS, "rig = ? AND kind = 'alert'", rig)
         if checkpoint := progress.checkpoint:
-            run("REPLACE INTO checkpoints VALUES (?,?,?,?,?)", (rig, *checkpoint, checkpoint.crc))
+            run(
+                "REPLACE INTO checkpoints (rig, settings, decoder, monitor, pipeline, crc) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                (rig, *checkpoint, checkpoint.crc),
+            )
             run(
                 "DELETE FROM journal WHERE rig = :rig "
                 "AND number <= (SELECT done FROM rigs WHERE rig = :rig)",
