@@ -1,4 +1,4 @@
-"""docs/operations.md: its examples are run, and its tables are held against what they gave."""
+"""docs/operations.md and services.md: the examples are run, and the tables held against them."""
 
 import json
 import re
@@ -21,6 +21,7 @@ from tests.manual.page import Page, quoted
 from tests.servers import Influx, Mosquitto, Server, wait_for
 
 PAGE = Page("docs/operations.md")
+SERVICES = Page("docs/services.md")
 WHOLE, SECURED = PAGE.blocks("toml")
 
 
@@ -28,7 +29,7 @@ WHOLE, SECURED = PAGE.blocks("toml")
 def example(tmp_path_factory):
     """The first example, run to the letter but for its ports, on a rig that gets ever worse."""
     folder = tmp_path_factory.mktemp("manual")
-    (advice,) = [each for each in PAGE.blocks("text") if each.startswith("# mosquitto.conf")]
+    (advice,) = [each for each in SERVICES.blocks("text") if each.startswith("# mosquitto.conf")]
     blocks = blocks_of(100, [Change("x", 0.95, at=70), Change("x", 0.6, at=85)])
     with (
         Mosquitto(folder / "mosquitto", advice) as broker,
@@ -75,7 +76,7 @@ def test_the_receiver_is_told_of_critical_alerts_alone(example):
 
 def test_the_topics_hold_what_is_listed(example):
     listed = {
-        quoted(topic)[0].replace("<rig>", "press"): what for topic, what in PAGE.table("Topic")
+        quoted(topic)[0].replace("<rig>", "press"): what for topic, what in SERVICES.table("Topic")
     }
     assert example.peer.topics == listed.keys()
     retained = {topic for topic, what in listed.items() if "retained" in what}
@@ -85,7 +86,7 @@ def test_the_topics_hold_what_is_listed(example):
 
 
 def test_the_database_holds_what_is_listed(example):
-    rows = {quoted(name)[0]: cells for name, *cells in PAGE.table("Measurement")}
+    rows = {quoted(name)[0]: cells for name, *cells in SERVICES.table("Measurement")}
     query = example.influx.query
     assert {each["name"] for each in query("SHOW MEASUREMENTS")} == rows.keys()
     # Those that this rig had no call for.
