@@ -47,6 +47,8 @@ class Ledger:
             event = replace(known, time=time, state="updated", acknowledged=False, **fresh)
         else:
             return []
+        had = (known.peak_severity, known.severity) if known else ()
+        event = replace(event, peak_severity="critical" if "critical" in had else event.severity)
         self.firing[finding.subject] = event
         return [event]
 

@@ -41,7 +41,11 @@ class WindowEvent:
 
 @dataclass(frozen=True, slots=True)
 class AlertEvent:
-    """One step in an alert's life. `std` is the uncertainty of `value`."""
+    """One step in an alert's life. `std` is the uncertainty of `value`.
+
+    `peak_severity` is the highest that the alert has had, and is no part of the public form. An
+    alert that was stored without it has had none above its `severity`.
+    """
 
     rig: str
     time: float
@@ -59,9 +63,12 @@ class AlertEvent:
     value: float | None = None
     std: float | None = None
     acknowledged: bool = False
+    peak_severity: Severity | None = None
 
     def to_json(self) -> Json:
-        return {"event": "alert", **_present(self)}
+        public = {"event": "alert", **_present(self)}
+        public.pop("peak_severity", None)
+        return public
 
 
 @dataclass(frozen=True, slots=True)
