@@ -13,8 +13,10 @@ from tests.web.fake import MARKUP, TOKEN, alert, rig
 
 ALL_DRAWN = "() => [...document.querySelectorAll('[data-plot]')].every((each) => each.data)"
 OVERFLOWS = "() => document.documentElement.scrollWidth > innerWidth"
-SPILLING_CELLS = """() => [...document.querySelectorAll("th, td")]
+SPILLING = """() => [...document.querySelectorAll("th, td, :has(> table), .card, .rig, .badge")]
   .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.textContent)"""
+# Every character is 0.72 em wide, whichever fonts are installed. A digit of DejaVu Sans is 0.64 em.
+WIDE_FONT = "* { font-family: monospace !important; letter-spacing: calc(0.72em - 1ch) !important }"
 
 
 def test_each_state_has_its_own_word_and_shape(visit, serve):
@@ -33,15 +35,29 @@ def test_each_state_has_its_own_word_and_shape(visit, serve):
 def test_every_rigs_view_fits_a_phone(visit, serve, fleet):
     site = serve()
     page = visit(site.url, viewport=PHONE).page
-    for name in ("rig-10", "pump", "hoist", "new-frame", "spare"):
+    wide = page.add_style_tag(content=WIDE_FONT)
+    for name in ("rig-10", "slide", "pump", "hoist", "new-frame", "spare"):
         page.goto(f"{site.url}/#rig={name}")
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
         page.wait_for_function(ALL_DRAWN)
-        assert not page.evaluate(OVERFLOWS)
-        assert page.evaluate(SPILLING_CELLS) == []
+        for is_off in (True, False):
+            wide.evaluate("(style, off) => { style.disabled = off }", is_off)
+            assert (page.evaluate(OVERFLOWS), page.evaluate(SPILLING)) == (False, []), name
         # With no equation of its own, the pump shows its baseline's.
         expect(page.locator(".equation")).to_have_count(int(name != "spare"))
     expect(page.get_by_text("No samples have arrived yet.")).to_be_visible()
+
+
+@pytest.mark.parametrize("width", [320, 720])
+def test_the_longest_numbers_neither_overlap_nor_widen_the_page(visit, serve, fleet, width):
+    fleet.rigs = {"tiny": rig("tiny", {"x^3*v^2": -1.234e-12, "1": -3.1e-11})}
+    page = visit(serve().url, "#rig=tiny", viewport=PHONE | {"width": width}).page
+    page.add_style_tag(content=WIDE_FONT)
+    expect(page.locator("td").first).to_contain_text("×10⁻¹²")
+    page.wait_for_function(ALL_DRAWN)
+    assert not page.evaluate(OVERFLOWS)
+    # A table that cannot fit scrolls sideways, alone.
+    assert page.evaluate(SPILLING) in ([], [page.locator("table").text_content()])
 
 
 def test_an_alert_is_worked_through_from_the_keyboard(visit, serve, fleet):

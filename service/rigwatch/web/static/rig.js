@@ -139,12 +139,12 @@ function termTable(rig, location) {
     ],
     column("Probability", ({ now }) => now?.probability?.toFixed(2) ?? "–", true),
   ].flat().filter(Boolean);
-  return h("table", {},
+  return h("div.terms", {}, h("table", {},
     h("caption.note", {}, `The fit error is ${number(rig.equations[location].nmse, 2)}%.`),
     h("thead", {}, h("tr", {}, h("th", {}, "Term"), columns.map((each) => h("th", each.attributes, each.title)))),
     h("tbody", {}, rows.map((row) => h("tr", { "data-severity": row.alert?.severity },
       h("th", { scope: "row" }, row.label),
-      columns.map((each) => h("td", each.attributes, each.cell(row)))))));
+      columns.map((each) => h("td", each.attributes, each.cell(row))))))));
 }
 
 function plots(rig, location, where, page) {
