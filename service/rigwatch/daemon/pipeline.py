@@ -9,6 +9,7 @@ from rigwatch.config import RigConfig
 from rigwatch.core.events import Event
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
+from rigwatch.core.window.footprint import within_memory
 from rigwatch.core.wire import Decoder
 from rigwatch.io.state.store import Checkpoint, Entry
 
@@ -53,7 +54,8 @@ class Pipeline:
         monitor = self.monitor
         match entry.kind:
             case "message":
-                for block in self._decoder.feed(entry.subject, entry.payload, entry.received):
+                blocks = self._decoder.feed(entry.subject, entry.payload, entry.received)
+                for block in within_memory(blocks, self.settings):
                     yield from self._hear(block, entry.received)
             case "silence":
                 # Nothing more is coming, so it is time to stop waiting for what is missing.
