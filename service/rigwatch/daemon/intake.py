@@ -63,6 +63,6 @@ class Intake:
     async def take(self, client: Connection, patience: float = QUIET_S) -> bool:
         """Store and acknowledge one group of messages. False if the broker had none."""
         if messages := await client.receive(patience):
-            self._journal.keep(messages)
+            await self._journal.keep(messages)
             client.acknowledge(messages)
         return bool(messages)

@@ -1,20 +1,39 @@
 """Messages into the journals of the rigs that they are for."""
 
+import asyncio
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 from paho.mqtt.client import MQTTMessage
 
 from rigwatch.core.wire.limits import Rejected, check_size
+from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.routing import Router
+from rigwatch.io.state.database import Unwritable
 from rigwatch.io.state.store import Entry, Store
+
+# Fitting a message takes room before it frees any: for its events, a checkpoint and SQLite's log.
+RESERVE_BYTES = 256_000_000
+# Within the reserve, a shard lets no more than this wait on disk, or else one message.
+SHORT_QUEUE_BYTES = 2_000_000
+# After this we hang up, since messages at QoS 0 would pile up in memory.
+LONGEST_HOLD_S = 10.0
+QUEUE_FULL = (
+    "Its queue is full, so its new messages are dropped. Send fewer samples, lengthen hop, "
+    "add shards, or raise limits.queue_mb."
+)
 
 
 class Journal:
-    """`on_queued` is told of each rig that has something new in its journal."""
+    """`on_queued` is told of each rig that has something new in its journal.
+
+    By `running_time`, `held_at` is when messages were last left at the broker for want of room,
+    and `dropped_at` is when each rig last lost one to a full queue.
+    """
 
     def __init__(
         self,
@@ -26,16 +45,45 @@ class Journal:
     ) -> None:
         self._plan, self._store, self._router, self._metrics = plan, store, router, metrics
         self._on_queued = on_queued
+        self.held_at = -math.inf
+        self.dropped_at: dict[str, float] = {}
 
     def note_losses(self, causes: Mapping[str, str]) -> None:
         """Tell each of these rigs why its messages are not reaching it."""
         with self._store.transaction():
             for rig, why in causes.items():
-                self._store.append(rig, Entry("lost", time.time(), why))
+                self._store.note_loss(rig, time.time(), why)
         for rig in causes:
             self._on_queued(rig)
 
-    def keep(self, messages: Sequence[MQTTMessage]) -> None:
+    async def keep(self, messages: Sequence[MQTTMessage]) -> None:
+        """Store `messages`. On a disk that is nearly full, wait for fitting to make room."""
+        while messages:
+            give_up = running_time() + LONGEST_HOLD_S
+            while not (count := self._room_for(messages)):
+                self.held_at = running_time()
+                if self.held_at > give_up:
+                    raise Unwritable(f"the disk of {self._store.folder} is nearly full")
+                await asyncio.sleep(0.02)
+            self._write(messages[:count])
+            messages = messages[count:]
+
+    def _room_for(self, messages: Sequence[MQTTMessage]) -> int:
+        """How many of the first `messages` may be stored now."""
+        sizes = [len(each.payload) for each in messages]
+        with self._store.transaction():
+            if self._store.room() - sum(sizes) > RESERVE_BYTES:
+                return len(messages)
+            waiting = self._store.waiting()
+        fitted = self._router.rigs.keys() - self._plan.suspended
+        queued = sum(size for rig, size in waiting.items() if rig in fitted)
+        for count, size in enumerate(sizes):
+            if queued and queued + size > SHORT_QUEUE_BYTES:
+                return count
+            queued += size
+        return len(messages)
+
+    def _write(self, messages: Sequence[MQTTMessage]) -> None:
         store, now = self._store, time.time()
         room = self._plan.config.limits.queue_mb * 1e6
         queued: list[tuple[str, bool]] = []
@@ -43,13 +91,16 @@ class Journal:
             for message in messages:
                 entry = Entry("message", now, message.topic, bytes(message.payload))
                 rigs = self._rigs_of(entry)
-                if rigs and (not message.qos or store.is_new(message.mid, *entry[2:])):
-                    queued += [(rig, bool(store.append(rig, entry, room))) for rig in rigs]
+                if rigs and (not message.qos or store.is_new(message.mid, *entry[2:], message.dup)):
+                    for rig in rigs:
+                        queued.append((rig, had_room := bool(store.append(rig, entry, room))))
+                        if not had_room:
+                            store.note_loss(rig, now, QUEUE_FULL)
         for rig, had_room in queued:
             self._metrics.messages.labels(rig).inc()
-            if had_room:
-                self._on_queued(rig)
-            else:
+            self._on_queued(rig)
+            if not had_room:
+                self.dropped_at[rig] = running_time()
                 self._metrics.overflow.labels(rig).inc()
                 log.warning("dropping messages, because the rig's queue is full", rig=rig)
 
@@ -57,11 +108,15 @@ class Journal:
         """None for a message that is not worth the disk."""
         rigs = [""]
         try:
-            rigs = self._router.route(entry.subject)
+            rigs = self._router.route(entry.subject, entry.payload)
             check_size(entry.payload)
         except Rejected as error:
             for rig in rigs:
                 self._metrics.messages.labels(rig).inc()
                 self._metrics.reject(rig, entry.subject, error.reason, str(error))
+                if rig:
+                    why = f"Its messages are refused as {error.reason} ({error}). Mend the sender."
+                    self._store.note_loss(rig, entry.received, why)
+                    self._on_queued(rig)
             return []
         return rigs

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from rigwatch.config import RigConfig, check_rig_name
 from rigwatch.core.errors import InputError
-from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
+from rigwatch.core.window.footprint import within_memory
+from rigwatch.core.wire import Decoder, Rejected, matches, rig_of, subscriptions
 from rigwatch.daemon.config import Config
 
 
@@ -42,15 +43,19 @@ class Router:
                 for name in filter(ours, sorted(members.names - self._named.keys())):
                     self.rigs.setdefault(name, rig)
 
-    def route(self, topic: str) -> list[str]:
-        """The rigs that take `topic`. With a wildcard, every shard also hears the others' rigs."""
+    def route(self, topic: str, payload: bytes | None = None) -> list[str]:
+        """The rigs that take `topic`. With a wildcard, every shard also hears the others' rigs.
+
+        A new name is given a place only if `payload`, where there is one, decodes.
+        """
         filters = [topic, *(each for each in self._patterns if matches(each, topic))]
         rigs = [rig for each in filters for rig in self._listeners.get(each, ())]
         for settings, members in self._wildcards:
             name = rig_of(settings, topic)
             if name and self._ours(name) and name not in rigs:
                 try:
-                    rigs.append(self._admit(name, settings, members))
+                    if name in self.rigs or _is_a_rig(name, settings, topic, payload):
+                        rigs.append(self._admit(name, settings, members))
                 except Rejected:
                     if not rigs:
                         raise
@@ -58,13 +63,27 @@ class Router:
 
     def _admit(self, name: str, settings: RigConfig, members: Places) -> str:
         if name not in self.rigs:
-            try:
-                check_rig_name(name)
-            except InputError as error:
-                raise Rejected("bad_name", str(error)) from None
             if not members.admit(name):
                 raise Rejected("too_many_rigs", f"max_rigs is {settings.max_rigs}")
             self.rigs[name] = settings
         if self.rigs[name] is not settings:
             raise Rejected("bad_name", "a rig with other topics has this name")
         return name
+
+
+def _is_a_rig(name: str, settings: RigConfig, topic: str, payload: bytes | None) -> bool:
+    """False for a message that the `where` filters leave out. Raises `Rejected` for garbage."""
+    try:
+        check_rig_name(name)
+    except InputError as error:
+        raise Rejected("bad_name", str(error)) from None
+    if payload is None:
+        return True
+    decoder = Decoder(name, settings)
+    try:
+        list(within_memory(decoder.feed(topic, payload), settings))
+    except Rejected:
+        raise
+    except Exception as error:  # A bug that a stranger's message brings out must stop no rig.
+        raise Rejected("crashed", f"the decoder failed with {error!r:.200}") from None
+    return not decoder.ignored

@@ -1,5 +1,6 @@
 """One shard's database: what it was sent, how far it has got, and what it has yet to deliver."""
 
+import shutil
 import sqlite3
 import zlib
 from collections import Counter
@@ -154,15 +155,22 @@ class Store:
         self._db.execute("DELETE FROM subscriptions")
         self._db.executemany("INSERT INTO subscriptions VALUES (?)", ([each] for each in filters))
 
-    def is_new(self, packet: int, topic: str, payload: bytes) -> bool:
-        """Note a delivery. False if the broker is repeating it, for want of an acknowledgement."""
-        return bool(
-            self._db.execute(
-                "INSERT INTO receipts VALUES (?, ?) "
-                "ON CONFLICT (packet) DO UPDATE SET crc = excluded.crc WHERE crc != excluded.crc",
-                (packet, zlib.crc32(payload, zlib.crc32(topic.encode()))),
-            ).rowcount
-        )
+    def room(self) -> int:
+        """The bytes that are free on the disk, or within the database."""
+        query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        return shutil.disk_usage(self.folder).free + int(self._db.execute(query).fetchone()[0])
+
+    def is_new(self, packet: int, topic: str, payload: bytes, is_redelivery: bool) -> bool:
+        """Note a delivery. False if the broker is repeating one that we have stored.
+
+        Brokers use a packet's number again, so an equal message may well be a new one.
+        """
+        differs = self._db.execute(
+            "INSERT INTO receipts VALUES (?, ?) "
+            "ON CONFLICT (packet) DO UPDATE SET crc = excluded.crc WHERE crc != excluded.crc",
+            (packet, zlib.crc32(payload, zlib.crc32(topic.encode()))),
+        ).rowcount
+        return bool(differs) or not is_redelivery
 
     def append(self, rig: str, entry: Entry, most: float = float("inf")) -> int | None:
         """The entry's number in the rig's journal, or None if `most` bytes already wait there."""
@@ -176,6 +184,16 @@ class Store:
         number: int = rows[0][0]
         self._db.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", (rig, number, *entry))
         return number
+
+    def note_loss(self, rig: str, at: float, why: str) -> None:
+        """Append a `lost` entry, unless the last that waits is one. So they cannot pile up."""
+        last = self._db.execute(
+            "SELECT kind FROM rigs JOIN journal USING (rig) "
+            "WHERE rig = ? AND number = head AND head > done",
+            [rig],
+        )
+        if last.fetchall() != [("lost",)]:
+            self.append(rig, Entry("lost", at, why))
 
     # Being fitted
 
