@@ -15,6 +15,7 @@ from rigwatch.core.wire.align import SLOW, Aligner, Alignment
 from rigwatch.core.wire.anchor import Anchor
 from rigwatch.core.wire.counter import CounterClock
 from rigwatch.core.wire.formats import FORMATS
+from rigwatch.core.wire.history import StampHistory
 from rigwatch.core.wire.limits import MAX_VALUES, Rejected, at_most, check_size
 from rigwatch.core.wire.mapping import streams_of
 from rigwatch.core.wire.packets import Packet, block_of
@@ -27,6 +28,8 @@ from rigwatch.core.wire.topics import matches
 STATE_VERSION = 1
 MESSAGES_REMEMBERED = 256
 SAME_RATE = 0.01  # devices that measure their own rate report it a little differently each time
+_UNIT = 'Set `time_unit = "{}"` in the payload table'
+_OWN_UNIT = 'Send `t0` in seconds, or map the payload as JSON with `time_unit = "{}"`'
 
 
 @dataclass(slots=True)
@@ -40,6 +43,7 @@ class _State:
     anchor: Anchor = field(default_factory=Anchor)
     dropped: Tally = field(default_factory=dict)
     ignored: int = 0
+    histories: dict[int, StampHistory] = field(default_factory=dict)
 
 
 class Decoder:
@@ -81,6 +85,12 @@ class Decoder:
     def sample_seconds(self) -> float:
         """The sample time that one `dropped` sample stands for; 0 until a rate is known."""
         return 1 / sum(self._state.rates.values()) if self._state.rates else 0.0
+
+    @property
+    def clock_fault(self) -> str | None:
+        """What is wrong with the recent stamps and what to change, with no full stop at its end."""
+        faults = (self._fault_of(history) for history in self._state.histories.values())
+        return next(filter(None, faults), None)
 
     def feed(self, topic: str, payload: bytes, received: float = 0.0) -> list[Block]:
         """The blocks that this message completes. Raises `Rejected`, with nothing changed.
@@ -132,6 +142,17 @@ class Decoder:
             raise RigwatchError(f"the decoder's state for {rig} is damaged: {error}") from None
         return decoder
 
+    def _fault_of(self, history: StampHistory) -> str | None:
+        layout = self._layout
+        if history.has_stopped:
+            return (
+                f"The device's clock has stopped: {history.standing:.0f} s of new samples have the "
+                f"stamp {history.stamps[-1]:.15g}. Restart the clock, or send a counter"
+            )
+        if not self._streams:
+            return history.unit_fault("s", _OWN_UNIT)
+        return history.unit_fault(layout.time_unit or FORMATS[layout.format].time_unit, _UNIT)
+
     def _read(self, topic: str, payload: bytes) -> list[tuple[int, Packet]]:
         check_size(payload)
         if not self._streams:
@@ -179,6 +200,10 @@ class Decoder:
         if nominal and math.isclose(packet.rate, nominal, rel_tol=SAME_RATE):
             packet.rate = nominal
         state.rates[stream] = packet.rate
+        if not math.isnan(packet.stamp):
+            history = state.histories.get(stream) or StampHistory()
+            state.histories[stream] = history
+            history.note(packet, received, may_be_repeat=not self._streams)
         if state.counter:
             blocks = state.counter.place(stream, packet, received, self.dropped)
             return self._align([(block, 0.0) for block in blocks])

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rigwatch.core.wire.formats import FORMATS
+from rigwatch.core.wire.history import TICKS_IN_A_SECOND
 from rigwatch.core.wire.limits import Rejected, checked_rate, checked_time, missing
 from rigwatch.core.wire.packets import Packet
 from rigwatch.core.wire.settings import RIG, PayloadSettings, SourceSettings
 from rigwatch.core.wire.values import count_of, exact_number, packet_of, reading
 
 _ABSENT: Any = object()
-_TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,8 @@ class Stream:
         stamp = layout.time_path
         if stamp and not (self.is_slow and _find(record, stamp) is _ABSENT):
             before = (packet.samples - 1) / packet.rate if layout.stamp == "last" else 0
-            packet.time = checked_time(self._seconds(record, stamp) - before)
+            packet.stamp = self._seconds(record, stamp)
+            packet.time = checked_time(packet.stamp - before)
         if layout.counter and not self.is_slow:
             packet.count = count_of(layout.counter, _need(record, layout.counter))
         return packet
@@ -73,7 +74,7 @@ class Stream:
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         unit = layout.time_unit or FORMATS[layout.format].time_unit
         # Whole numbers stay whole until this one, correctly rounded, division.
-        seconds = exact_number(path, stamp) / _TICKS_IN_A_SECOND[unit]
+        seconds = exact_number(path, stamp) / TICKS_IN_A_SECOND[unit]
         if layout.nanoseconds:
             seconds += exact_number(layout.nanoseconds, _need(record, layout.nanoseconds)) / 1e9
         return seconds

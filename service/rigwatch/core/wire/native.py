@@ -29,7 +29,7 @@ def decode(payload: bytes) -> Packet:
         if key not in fields:
             raise missing(key, fields)
     packet = packet_of(channels, checked_rate(reading("rate", fields["rate"], "bad_rate")))
-    packet.time = checked_time(reading("t0", fields["t0"], "bad_time"))
+    packet.stamp = packet.time = checked_time(reading("t0", fields["t0"], "bad_time"))
     if fields.get("seq") is not None:
         packet.count = count_of("seq", fields["seq"])
     return packet

@@ -25,6 +25,7 @@ class Packet:
     count: int | None = None
     twin: bool = False  # the same bytes came before: a repeat, or an equal sample
     shuffled: bool = False  # its order of arrival was not that of its stamp
+    stamp: float = math.nan  # as it was sent, in seconds
 
     @property
     def seconds(self) -> float:

@@ -1,0 +1,44 @@
+"""A simulated device whose stamps and counts are any functions of time, and its settings."""
+
+import json
+
+import numpy as np
+
+from rigwatch.core.wire import SourceSettings
+from tests.wire.devices import START
+
+RATE = 500
+NAMES = ("displacement", "force")
+
+
+def source(split=False, channels=None, **payload):
+    """Mapped JSON on the topic `t`, or with a topic for each channel."""
+    tables = {name: {"topic": name} if split else {} for name in NAMES}
+    for name, keys in (channels or {}).items():
+        tables[name] = tables.get(name, {}) | keys
+    layout = {"format": "json", "topic": "t", "time": "t0"} | payload
+    return SourceSettings.model_validate({"rate": RATE, "payload": layout, "channels": tables})
+
+
+def own(**payload):
+    return SourceSettings.model_validate({"payload": {"topic": "t"} | payload})
+
+
+def numbered(seconds):
+    return dict.fromkeys(NAMES, np.arange(round(seconds * RATE), dtype=float))
+
+
+def sent(record, size, stamp=lambda s: START + s, count=None, split=False):
+    """Messages that `source` and `own` both read. `stamp` takes the seconds since the first
+    sample, and `count` the message's number."""
+    messages = []
+    for k in range(len(record["force"]) // size):
+        head = {"t0": stamp(k * size / RATE), "rate": RATE} | ({"seq": count(k)} if count else {})
+        values = {name: record[name][k * size : (k + 1) * size].tolist() for name in NAMES}
+        parts = {name: {name: values[name]} for name in NAMES} if split else {"t": values}
+        messages += [(topic, json.dumps(head | part).encode()) for topic, part in parts.items()]
+    return messages
+
+
+def float32(seconds):
+    return float(np.float32(seconds))
