@@ -8,6 +8,8 @@ from tests.servers import program
 
 DESKTOP = {"width": 1200, "height": 800}
 PHONE = {"width": 360, "height": 740}
+# Or the machine's own language and time zone would decide how the page writes a time.
+USUAL = {"viewport": DESKTOP, "locale": "en-GB", "timezone_id": "UTC"}
 
 expect.set_options(timeout=30_000)
 
@@ -27,7 +29,7 @@ class Tab:
 
     def __init__(self, browser, origin, fragment="", **options):
         self.errors, self.requests, self.expected = [], [], []
-        self.page = page = browser.new_page(**{"viewport": DESKTOP, **options})
+        self.page = page = browser.new_page(**USUAL | options)
         page.on("console", lambda note: note.type == "error" and self.errors.append(note.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("dialog", lambda dialog: self.errors.append("A script opened a dialog"))

@@ -11,7 +11,7 @@ import uvicorn
 from rigwatch.config.web import WebSettings
 from rigwatch.core.equation import Coefficient, Equation
 from rigwatch.core.errors import InputError
-from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
+from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.samples import Block
 from rigwatch.web.app import create_app
 from rigwatch.web.fleet import RigDetail, RigSummary
@@ -20,6 +20,9 @@ from tests.servers import free_port, wait_for
 START = 1_767_607_200.0
 TOKEN = "a-token-for-the-tests"
 MARKUP = '<img src=x onerror="alert(1)">&amp;'
+CAUSE = "Every sample is dropped as late, because the rig's clock has stopped."
+CURE = "Set the logger's clock, or map a counter in its place."
+NOTICE = "The new setting of window is not in force yet: an alert is firing."
 LINEAR = {"a": 1.0, "v": 20.0, "x": 10_000.0}
 
 
@@ -91,6 +94,30 @@ def every_state():
     ]
 
 
+def out_of_sight():
+    """Rigs that cannot be judged, some of them damaged, beside a stuck sensor and a healthy rig."""
+    known = {each.summary.name: each for each in every_state()}
+    softer, stuck, silent = (known[name].summary.firing[0] for name in ("press", "pump", "hoist"))
+    dropped = alert("", "not_watched", f"{CAUSE} {CURE}")
+    poor = alert("", "not_watched", "The baseline is too poor to judge by.", location="0-1")
+
+    def firing(name, *alerts, **more):
+        return rig(name, alerts=[replace(each, rig=name) for each in alerts], **more)
+
+    cracked = {"then": LINEAR | {"x": 9800.0}}
+    return [
+        altered(rig("fine"), notice=NOTICE),
+        firing("late", dropped),
+        firing("late-idle", dropped, status="low_excitation", equations={}, reason="barely moving"),
+        RigDetail(RigSummary("late-new", None, [replace(dropped, rig="late-new")], 0.0, 0.2)),
+        firing("late-silent", dropped, silent),
+        firing("poor", poor),
+        firing("stuck", stuck),
+        firing("worn-late", softer, dropped, **cracked),
+        altered(firing("worn-silent", softer, silent, **cracked), silent_for=400.0),
+    ]
+
+
 class FakeFleet:
     def __init__(self, rigs):
         self.rigs = {each.summary.name: each for each in rigs}
@@ -123,8 +150,9 @@ class FakeFleet:
     async def rebaseline(self, rig):
         old = await self.detail(rig)
         retired = replace(old.baseline, action="retired", message="Retired by an operator")
-        resolved = [replace(each, state="resolved") for each in old.summary.firing]
-        fresh = altered(old, firing=(), progress=0.0)
+        kept = [each for each in old.summary.firing if each.kind not in STRUCTURAL]
+        resolved = [replace(a, state="resolved") for a in old.summary.firing if a not in kept]
+        fresh = altered(old, firing=kept, progress=0.0)
         self.rigs[rig] = replace(fresh, baseline=None, retired=[retired], alerts=resolved)
         self.changes.append(("rebaseline", rig))
 

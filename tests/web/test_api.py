@@ -34,7 +34,7 @@ def test_the_fleet_comes_worst_first(fleet):
 def test_a_search_narrows_the_list_but_not_the_counts(fleet):
     answer = call(fleet, get("/api/rigs?match=RIG-&limit=1")).json()
     assert [each["rig"] for each in answer["rigs"]] == ["rig-9"]
-    assert (answer["matched"], sum(answer["counts"].values())) == (2, 9)
+    assert (answer["matched"], answer["total"], sum(answer["counts"].values())) == (2, 9, 9)
 
 
 def test_a_retired_baselines_verdict_is_not_shown(fleet):

@@ -13,7 +13,6 @@ def rigwatch(url, *words, token=None):
 
 
 def test_status_shows_state_equation_and_alerts(serve, fleet):
-    fleet.parts["broker"] = "connection refused"
     fleet.rigs["[red]x"] = rig("[red]x")
     result = rigwatch(serve().url, "status")
     assert result.exit_code == 0
@@ -25,7 +24,6 @@ def test_status_shows_state_equation_and_alerts(serve, fleet):
         "[red]x: healthy",
     ):
         assert line in result.stdout.splitlines()
-    assert "broker: connection refused" in result.stderr
 
 
 def test_json_is_one_line_for_each_rig(serve, fleet):

@@ -16,7 +16,7 @@ def test_a_fault_is_seen_acknowledged_kept_through_a_restart_and_accepted(
     with Daemon(tmp_path, mosquitto, {MARKUP: PATIENT, "spare": {"silence": 1}}) as daemon:
         tab = visit(daemon.url)
         page, rig = tab.page, Feed(daemon, MARKUP, round(time.time()) - 100)
-        names, states = page.locator(".rig h2"), page.locator(".rig > .badge")
+        names, states = page.locator(".rig h2"), page.locator(".rig .badge")
         expect(states).to_have_text(["No data", "Waiting"])
         rig.send(8)
         expect(states).to_have_text(["No data", "Learning"])

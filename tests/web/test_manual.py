@@ -21,7 +21,7 @@ def test_the_routes_listed_are_the_routes_served(fleet):
 
 
 def test_every_state_and_every_field_of_a_rig_is_named(fleet):
-    for name in (*views.STATES, *views.detail(fleet.rigs["press"])):
+    for name in (*views.CONDITIONS, *views.fleet([], "", None), *views.detail(fleet.rigs["press"])):
         assert f"`{name}`" in PAGE.text
 
 

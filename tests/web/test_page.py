@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse
 from rigwatch.core.equation import Coefficient
 from rigwatch.core.errors import RigwatchError
 from tests.web.browser import PHONE
-from tests.web.fake import MARKUP, TOKEN, alert, rig
+from tests.web.fake import MARKUP, TOKEN, alert, out_of_sight, rig
 
 ALL_DRAWN = "() => [...document.querySelectorAll('[data-plot]')].every((each) => each.data)"
 OVERFLOWS = "() => document.documentElement.scrollWidth > innerWidth"
@@ -21,7 +21,7 @@ WIDE_FONT = "* { font-family: monospace !important; letter-spacing: calc(0.72em 
 
 def test_each_state_has_its_own_word_and_shape(visit, serve):
     tab = visit(serve().url, viewport=PHONE)
-    badges = tab.page.locator(".rig > .badge")
+    badges = tab.page.locator(".rig .badge")
     words = ["Changed", "Changed", "Bad data", "No data", "Low excitation", "Waiting", "Learning"]
     expect(badges).to_have_text([*words, "Healthy", "Healthy"])
     assert len({each.get_attribute("d") for each in badges.locator("path").all()}) == 7
@@ -33,10 +33,13 @@ def test_each_state_has_its_own_word_and_shape(visit, serve):
 
 
 def test_every_rigs_view_fits_a_phone(visit, serve, fleet):
+    fleet.rigs |= {each.summary.name: each for each in out_of_sight()}
     site = serve()
     page = visit(site.url, viewport=PHONE).page
     wide = page.add_style_tag(content=WIDE_FONT)
-    for name in ("rig-10", "slide", "pump", "hoist", "new-frame", "spare"):
+    expect(page.locator(".rig")).to_have_count(len(fleet.rigs))
+    assert (page.evaluate(OVERFLOWS), page.evaluate(SPILLING)) == (False, [])
+    for name in ("rig-10", "slide", "pump", "hoist", "new-frame", "worn-late", "spare"):
         page.goto(f"{site.url}/#rig={name}")
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
         page.wait_for_function(ALL_DRAWN)

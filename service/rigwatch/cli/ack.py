@@ -19,7 +19,8 @@ def command(
     """Mark a rig's firing alerts as seen.
 
     With no ALERT_ID, marks them all; `rigwatch status` shows the ids. An alert keeps firing until
-    the rig is as it was, or is rebaselined. If the daemon has a token, set RIGWATCH_TOKEN.
+    its cause is gone or, for a change in the structure, until the rig is rebaselined. If the
+    daemon has a token, set RIGWATCH_TOKEN.
     """
     daemon = connect(url, config)
     firing = {alert["id"]: alert for alert in daemon.rig(rig)["alerts"]}

@@ -9,7 +9,13 @@ import click
 from rigwatch.cli.output import moment, print_json
 from rigwatch.cli.remote import connect, daemon_flags
 
-_COLOURS = {"healthy": "green", "changed": "red", "bad_data": "yellow", "no_data": "yellow"}
+_STYLES: dict[str, dict[str, Any]] = {
+    "healthy": {"fg": "green"},
+    "changed": {"fg": "red"},
+    "not_watched": {"fg": "red", "bold": True, "reverse": True},
+    "bad_data": {"fg": "yellow"},
+    "no_data": {"fg": "yellow"},
+}
 
 
 @click.command("status")
@@ -30,18 +36,33 @@ def command(rig: str | None, url: str | None, config: Path | None, as_json: bool
         if as_json:
             print_json(each)
         else:
-            click.echo("\n  ".join(_lines(each)))
+            click.echo("\n  ".join(_lines(each, is_ready=not fleet["problems"])))
 
 
-def _lines(rig: dict[str, Any]) -> Iterator[str]:
-    state = click.style(rig["state"].replace("_", " "), fg=_COLOURS.get(rig["state"]))
+def _lines(rig: dict[str, Any], is_ready: bool) -> Iterator[str]:
+    conditions = rig.get("conditions", [rig["state"]])  # An older daemon sends none, nor a notice.
+    state = ", ".join(
+        click.style(each.replace("_", " "), **_STYLES.get(each, {})) for each in conditions
+    )
+    if rig["state"] == "healthy" and not is_ready:
+        state = "unknown (the daemon is not ready)"
     progress = f" ({rig['progress']:.0%})" if rig["state"] == "learning" else ""
     yield f"{click.style(rig['rig'], bold=True)}: {state}{progress}"
-    if rig["reason"]:
+    if notice := rig.get("notice"):
+        yield notice
+    has_stopped = any(map(_stops_windows, rig["alerts"]))
+    if rig["reason"] and not has_stopped:
         yield rig["reason"]
+    age = f"last seen {moment(rig['time'])}: " if has_stopped and rig["equations"] else ""
     for location, equation in rig["equations"].items():
-        yield f"{location}: {equation['text']}" if len(rig["equations"]) > 1 else equation["text"]
+        where = f"{location}: " if len(rig["equations"]) > 1 else ""
+        yield f"{age}{where}{equation['text']}"
     for alert in rig["alerts"]:
         seen = ", acknowledged" if alert["acknowledged"] else ""
         yield f"{alert['severity']}{seen}: {alert['message']}"
         yield f"  since {moment(alert['since'])}, id {alert['id']}"
+
+
+def _stops_windows(alert: dict[str, Any]) -> bool:
+    """Windows still come when it is a location's baseline that is too poor to judge by."""
+    return alert["kind"] in ("no_data", "not_watched") and "location" not in alert

@@ -120,7 +120,10 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
 
     @app.post("/api/rebaseline", status_code=204)
     async def rebaseline(rig: Text) -> None:
-        """Accept the rig as it is now: resolve its alerts and learn a new baseline."""
+        """Accept the structure as it is now, and learn a new baseline.
+
+        Alerts on a stuck or dead sensor, on silence and on unusable messages keep firing.
+        """
         await fleet.rebaseline(rig)
         shared.forget()
 

@@ -15,6 +15,7 @@ from rigwatch.web.fleet import RigDetail, RigSummary
 
 # Worst first.
 STATES = ("changed", "bad_data", "no_data", "low_excitation", "waiting", "learning", "healthy")
+CONDITIONS = ("changed", "not_watched", *STATES[1:])
 SIGNAL_POINTS = 1200
 CURVE_POINTS = 101
 
@@ -33,13 +34,25 @@ def state_of(rig: RigSummary) -> str:
     return rig.latest.status
 
 
+def conditions_of(rig: RigSummary) -> list[str]:
+    """All that holds of a rig, worst first. One `state` would let silence hide damage."""
+    kinds = {"changed" if alert.kind in STRUCTURAL else alert.kind for alert in rig.firing}
+    return [each for each in CONDITIONS if each in kinds] or [state_of(rig)]
+
+
 def fleet(rigs: Sequence[RigSummary], match: str, limit: int | None) -> Json:
-    """The rigs whose names hold `match`, worst first, and counts of the whole fleet."""
-    counts = Counter(map(state_of, rigs))
+    """The rigs whose names hold `match`, worst first, and counts of the whole fleet.
+
+    A rig counts once for each of its conditions, so `counts` may add up to more than `total`.
+    """
+    counts = Counter(each for rig in rigs for each in conditions_of(rig))
+    counts["bad_data"] += counts["not_watched"]  # `counts` has only the states as its keys.
     matched = sorted((rig for rig in rigs if match.casefold() in rig.name.casefold()), key=_rank)
     return {
+        "total": len(rigs),
         "counts": {state: counts[state] for state in STATES if counts[state]},
         "alerting": sum(bool(rig.firing) for rig in rigs),
+        "not_watched": counts["not_watched"],
         "matched": len(matched),
         "rigs": [summary(rig) for rig in matched[:limit]],
     }
@@ -51,6 +64,8 @@ def summary(rig: RigSummary) -> Json:
     return {
         "rig": rig.name,
         "state": state_of(rig),
+        "conditions": conditions_of(rig),
+        "notice": rig.notice,
         "progress": rig.progress,
         "silent_for": rig.silent_for,
         "time": rig.latest.time if rig.latest else None,
@@ -114,7 +129,7 @@ def _rank(rig: RigSummary) -> tuple[object, ...]:
     worst = min(map(_urgency, rig.firing), default=())
     # Padded digits put rig-2 before rig-10.
     name = re.sub(r"\d+", lambda digits: digits[0].zfill(12), rig.name.casefold())
-    return not rig.firing, worst, STATES.index(state_of(rig)), name
+    return not rig.firing, worst, CONDITIONS.index(conditions_of(rig)[0]), name
 
 
 def _term_series(windows: Sequence[WindowEvent], location: str, baseline: Equation | None) -> Json:

@@ -56,19 +56,22 @@ async function poll() {
   render();
 }
 
-/** Tells a screen reader of alerts that have just fired. */
+/** Tells a screen reader of alerts that have just fired, or have just become critical. */
 function announce(before, now) {
   const alertsOf = (data) => (data.rigs ?? [data]).flatMap((rig) => rig.alerts);
   if (!before) return;
-  const known = new Set(alertsOf(before).map((alert) => alert.id));
+  const known = new Map(alertsOf(before).map((alert) => [alert.id, alert.severity]));
   const fresh = alertsOf(now).find((alert) => !known.has(alert.id));
+  const worse = alertsOf(now).find((alert) => alert.severity === "critical" && known.get(alert.id) === "warning");
   if (fresh) toast(`New alert on ${fresh.rig}: ${fresh.message}`);
+  else if (worse) toast(`Now critical on ${worse.rig}: ${worse.message}`);
 }
 
 function render() {
   const { data, failure } = page;
   const missing = failure?.status === 404;
   const lost = failure && !missing;
+  const doubt = lost ? "Not live" : Object.keys(data?.problems ?? {}).length ? "Not ready" : null;
   const figures = new Map();
   const plot = (key, description, figure) => {
     figures.set(key, figure);
@@ -78,25 +81,32 @@ function render() {
   const locked = lost || page.busy || data?.access === "read_only";
   const view = missing ? empty("No such rig", sentence(failure.message), h("a", { href: "#" }, "See all rigs"))
     : !data ? empty("No contact with the daemon", "This page keeps trying.")
-    : data.rigs ? fleetView(data, page.match)
-    : rigView(data, { evidence: page.evidence, locked, plot });
+    : data.rigs ? fleetView(data, page.match, !doubt)
+    : rigView(data, { evidence: page.evidence, isCurrent: !doubt, locked, plot });
   patch(byId("view"), view);
   byId("view").classList.toggle("stale", Boolean(lost && data));
-  patch(byId("contact"), h("span.contact", { "data-lost": Boolean(lost) }, lost ? "Not live" : "Live"));
+  patch(byId("contact"), h("span.contact", { "data-lost": Boolean(doubt) }, doubt ?? "Live"));
   patch(byId("notices"), lost
     ? data && notice(failure.status ? sentence(failure.message) : "Lost contact with the daemon.",
       `This is how things stood at ${moment(page.heard)}. The page keeps trying.`)
     : Object.entries(data?.problems ?? {}).map(([part, why]) =>
       notice("The daemon is not ready.", sentence(why.includes(part) ? why : `${part}: ${why}`))));
 
-  const alerting = data?.alerting ?? data?.alerts.length;
-  document.title = `${lost ? "(not live) " : alerting ? `(${alerting}) ` : ""}${data?.rig ? `${data.rig} · ` : ""}rigwatch`;
+  document.title = tabTitle(missing ? null : data, doubt);
   if (arrived) byId("view").querySelector("h1").focus();
   arrived = false;
   if (!drawing) {
     drawing = true;
     draw(figures).finally(() => (drawing = false));
   }
+}
+
+function tabTitle(data, doubt) {
+  const unwatched = data?.rigs
+    ? data.not_watched && `${data.not_watched} not watched`
+    : data?.conditions.includes("not_watched") && "not watched";
+  const marks = [doubt?.toLowerCase(), data?.alerting ?? data?.alerts.length, unwatched].filter(Boolean);
+  return `${marks.length ? `(${marks.join(" · ")}) ` : ""}${data?.rig ? `${data.rig} · ` : ""}rigwatch`;
 }
 
 const notice = (title, text) => h("p.notice", {}, icon("no_data"), h("span", {}, h("strong", {}, title), " ", text));
@@ -147,9 +157,11 @@ async function change(action, body, done, question) {
 const ACTIONS = {
   ack: ({ dataset }) => change("ack", { alert: dataset.alert }, "Acknowledged."),
   fault: ({ dataset, textContent }) => change("fault", { fault: dataset.fault }, `${textContent}: done. Watch the next windows.`),
-  rebaseline: () => change("rebaseline", {}, "Learning a new baseline.", {
+  rebaseline: () => change("rebaseline", {}, "Accepted. A new baseline is learnt from the samples to come.", {
     title: `Accept ${page.data.rig} as it is now?`,
-    text: "Its alerts are resolved, and what it does next is learnt as healthy. The old baseline stays on record.",
+    text: "Alerts on its structure are resolved, and what it does next is learnt as healthy. " +
+      "Alerts on a stuck or dead sensor, on silence and on unusable messages keep firing. " +
+      "The old baseline stays on record.",
     verb: "Rebaseline",
   }),
   async evidence({ dataset: { alert } }) {

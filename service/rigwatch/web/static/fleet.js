@@ -2,12 +2,12 @@
 
 import { h } from "./dom.js";
 import { capital, count, moment, sentences } from "./format.js";
-import { badge, empty, equations, explanation, rigBadge, stateName } from "./parts.js";
+import { badge, empty, equations, explanation, hasStopped, rigBadges, shownAs, stateName } from "./parts.js";
 
 const SEARCH_FROM = 9;
 
-export function fleetView({ counts, alerting, matched, rigs }, match) {
-  const total = Object.values(counts).reduce((sum, each) => sum + each, 0);
+export function fleetView(fleet, match, isCurrent) {
+  const { total, matched, rigs } = fleet;
   if (!total) {
     return empty("No rigs yet",
       ["Add a ", h("code", {}, "[rigs.NAME]"), " table to the configuration, and restart the daemon."],
@@ -17,33 +17,52 @@ export function fleetView({ counts, alerting, matched, rigs }, match) {
   return [
     h("header.heading", { "data-key": "fleet" },
       h("div", {},
-        h("h1", { tabindex: -1 }, headline(total, alerting, counts)),
-        h("p.counts", {}, Object.entries(counts).map(([state, n]) =>
-          badge(state, `${n} ${stateName(state).toLowerCase()}`)))),
+        h("h1", { tabindex: -1 }, headline(fleet, isCurrent)),
+        h("p.counts", {}, tally(fleet, isCurrent))),
       (total >= SEARCH_FROM || match) && h("input", {
         type: "search", id: "match", placeholder: "Find a rig", "aria-label": "Find a rig", value: match,
       })),
-    rigs.length > 0 && h("ul.card.rigs", {}, rigs.map(row)),
+    rigs.length > 0 && h("ul.card.rigs", {}, rigs.map((rig) => row(rig, isCurrent))),
     !rigs.length && h("p.note", {}, `No rig's name contains “${match}”.`),
     matched > rigs.length && h("p.note", {}, `Showing the worst ${rigs.length} of ${matched}. Search for the others.`),
   ];
 }
 
-function headline(total, alerting, counts) {
-  if (alerting) return `${alerting} of ${count(total, "rig")} need${alerting === 1 ? "s" : ""} attention`;
+/** The API also counts a rig that is not watched as `bad_data`. People read it only once. */
+function tally({ counts: { changed, bad_data = 0, ...others }, not_watched }, isCurrent) {
+  const counts = { changed, not_watched, bad_data: bad_data - not_watched, ...others };
+  return Object.entries(counts).filter(([, n]) => n).map(([condition, n]) => {
+    const shown = shownAs(condition, isCurrent);
+    return badge(shown, `${n} ${stateName(shown).toLowerCase()}`);
+  });
+}
+
+function headline({ total, counts, alerting, not_watched }, isCurrent) {
+  if (alerting) {
+    const unwatched = not_watched ? `: ${not_watched} ${not_watched === 1 ? "is" : "are"} not watched` : "";
+    return `${alerting} of ${count(total, "rig")} need${alerting === 1 ? "s" : ""} attention${unwatched}`;
+  }
+  if (!isCurrent) return `The state of ${count(total, "rig")} is not known`;
   if (counts.healthy === total) return total === 1 ? "The rig is healthy" : `All ${total} rigs are healthy`;
   return `No alerts on ${count(total, "rig")}`;
 }
 
-function row(rig) {
-  return h("li.rig", { "data-key": rig.rig, "data-state": rig.state },
+function row(rig, isCurrent) {
+  const marks = { "data-stopped": hasStopped(rig), "data-not-watched": rig.conditions.includes("not_watched") };
+  return h("li.rig", { "data-key": rig.rig, ...marks },
     h("h2", {}, h("a", { href: `#${new URLSearchParams({ rig: rig.rig })}` }, rig.rig)),
-    rigBadge(rig),
+    rigBadges(rig, isCurrent),
     h("div.findings", {},
-      rig.alerts.map((alert) => h("p.finding", {},
-        h("strong", {}, sentences(alert.message)[0]), " ",
-        h("span.note", {}, `${capital(alert.severity)} · since ${moment(alert.since)}`,
-          alert.acknowledged && " · acknowledged"))),
+      rig.alerts.map(finding),
       equations(rig),
       explanation(rig)));
+}
+
+function finding(alert) {
+  const [first, advice] = sentences(alert.message);
+  return h("p.finding", {},
+    h("strong", {}, first), " ",
+    alert.kind === "not_watched" && advice && h("span.advice", {}, advice, " "),
+    h("span.note", {}, `${capital(alert.severity)} · since ${moment(alert.since)}`,
+      alert.acknowledged && " · acknowledged"));
 }

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { capital, change, duration, estimate, inOrder, moment, number, sentences, term, typeset } from "./format.js";
-import { equations, explanation, located, rigBadge } from "./parts.js";
+import { equations, explanation, hasStopped, located, rigBadges } from "./parts.js";
 import { coefficientPlot, curvePlot, probabilityPlot, signalPlot } from "./plots.js";
 
 const KINDS = {
@@ -12,10 +12,12 @@ const KINDS = {
   model_mismatch: "No term explains the change",
   sensor_fault: "Sensor fault",
   no_data: "No data",
+  not_watched: "Not watched",
 };
+const WITHOUT_SAMPLES = ["no_data", "not_watched"];
 const AXES = { x: "displacement", v: "velocity" };
 
-/** `page` holds `evidence` (the signals of each opened alert), `locked` and `plot`. */
+/** `page` holds `evidence` (the signals of each opened alert), `isCurrent`, `locked` and `plot`. */
 export function rigView(rig, page) {
   const isCalm = (location) => !rig.alerts.some((alert) => alert.location === location);
   const locations = Object.keys(rig.history.terms).sort((a, b) => isCalm(a) - isCalm(b));
@@ -25,7 +27,7 @@ export function rigView(rig, page) {
       h("a.back", { href: "#" }, "← All rigs"),
       rig.time != null && button("Rebaseline…", "rebaseline", page)),
     h("header", { "data-key": `rig ${rig.rig}` },
-      h("div.named", {}, h("h1", { tabindex: -1 }, rig.rig), rigBadge(rig)),
+      h("div.named", {}, h("h1", { tabindex: -1 }, rig.rig), rigBadges(rig, page.isCurrent)),
       h("p.note", {}, [
         rig.time != null && `Last window ${moment(rig.time)}`,
         rig.baseline && `baseline learnt ${moment(rig.baseline.time)}`,
@@ -33,16 +35,17 @@ export function rigView(rig, page) {
     rig.access === "read_only" && h("p.note", {},
       "Read-only: to acknowledge or rebaseline from here, set ", h("code", {}, "token"),
       " in the daemon's ", h("code", {}, "[web]"), " table."),
+    rig.notice && h("p.card.pending", { "data-key": "notice" }, rig.notice),
     Object.keys(rig.faults).length > 0 && h("section.demo", { "data-key": "demo", "aria-label": "Inject a fault" },
       h("span.note", {}, "This rig is simulated. Try:"),
       Object.entries(rig.faults).map(([fault, label]) => button(label, "fault", page, { "data-fault": fault }))),
     rig.alerts.map((alert) => alertCard(alert, page)),
-    card("Equation", null, explanation(rig),
+    card(hasStopped(rig) && fitted.length ? "Last equation" : "Equation", null, explanation(rig),
       fitted.map((location) => [located(rig, location), termTable(rig, location)]),
       !fitted.length && rig.baseline && [h("p.note", {}, "The baseline is:"), equations(rig.baseline)],
       rig.baseline?.warnings.map((warning) => h("p.note", {}, warning))),
     locations.map((location) => plots(rig, location, locations.length > 1 ? ` at ${location}` : "", page)),
-    rig.signals && card("Recent signals", null, page.plot("signals", "The most recent samples", signalPlot(rig.signals))),
+    rig.signals && card(hasStopped(rig) ? "Last signals" : "Recent signals", null, page.plot("signals", "The most recent samples", signalPlot(rig.signals))),
     rig.resolved.length > 0 && card("Resolved alerts", null, h("ul.record", {}, rig.resolved.map((alert) =>
       h("li", { "data-key": alert.id },
         h("span.note", {}, `${moment(alert.since)} to ${moment(alert.time)}`),
@@ -63,13 +66,14 @@ function alertCard(alert, page) {
   const [finding, advice] = sentences(alert.message);
   const facts = [
     ["Term", alert.term && [term(alert.term), alert.parameter && ` (${alert.parameter})`]],
+    ["Location", alert.kind === "not_watched" && alert.location],
     ["Channel", alert.channel],
     ["Baseline", alert.baseline != null && number(alert.baseline)],
     ["Measured", alert.value != null && measured(alert)],
     ["Change", alert.kind !== "term_vanished" && change(alert.term, alert.value, alert.baseline)],
     ["Began", moment(alert.since)],
   ];
-  return h("section.card.alert", { "data-key": `alert ${alert.id}`, "data-severity": alert.severity },
+  return h("section.card.alert", { "data-key": `alert ${alert.id}`, "data-severity": alert.severity, "data-not-watched": alert.kind === "not_watched" },
     h("p.kind", {}, `${capital(alert.severity)} · ${KINDS[alert.kind]}`),
     h("h2", {}, finding),
     advice && h("p.advice", {}, advice),
@@ -88,7 +92,7 @@ const measured = ({ value, std }) =>
 
 function evidenceButton(alert, page) {
   const open = page.evidence.has(alert.id);
-  return alert.kind !== "no_data" && h("button.quiet",
+  return !WITHOUT_SAMPLES.includes(alert.kind) && h("button.quiet",
     { "data-action": "evidence", "data-alert": alert.id, "aria-expanded": `${open}` },
     open ? "Hide samples" : "Show samples");
 }
@@ -131,7 +135,7 @@ function termTable(rig, location) {
   const changeOf = (row) =>
     (row.learnt == null ? "new" : row.now ? change(row.name, row.now.value, expected(row)) ?? "–" : "gone");
   const columns = [
-    column("Now", ({ now }) => (now ? measured(now) : "absent")),
+    column(hasStopped(rig) ? "Last" : "Now", ({ now }) => (now ? measured(now) : "absent")),
     rig.baseline && [
       column("Baseline", (row) => number(expected(row)), true),
       column("Change", changeOf),
@@ -165,7 +169,7 @@ function plots(rig, location, where, page) {
     time.length > 1 && card(`Term probabilities${where}`, "The stronger the bar, the surer that the term belongs in the equation.",
       page.plot(`${location} probabilities`, "Each term's probability over time", probabilityPlot(time, terms[location]))),
     curves.length > 0 && card(`Restoring force${where}`,
-      rig.baseline && "Now (solid) against the baseline (dashed), with their difference below.",
+      rig.baseline && `${hasStopped(rig) ? "The last window" : "Now"} (solid) against the baseline (dashed), with their difference below.`,
       h("div.figures", {}, curves.map(([axis, curve]) =>
         figure(`curve ${axis}`, `Against ${AXES[axis]}`, `Force against ${AXES[axis]}`, curvePlot(curve))))),
   ];
