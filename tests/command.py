@@ -9,8 +9,9 @@ from rigwatch.cli.main import main
 
 
 def attempt(*words, **environment):
-    """Run a command in this process."""
-    return CliRunner(env=environment).invoke(main, list(map(str, words)), catch_exceptions=False)
+    """Run a command in this process, 80 columns wide whatever the terminal is."""
+    runner = CliRunner(env={"COLUMNS": "80"} | environment)
+    return runner.invoke(main, list(map(str, words)), catch_exceptions=False)
 
 
 def rigwatch(*words, status=0):

@@ -68,7 +68,8 @@ def test_no_daemon_is_a_plain_failure(tmp_path):
 
 def test_the_token_comes_from_the_environment_or_the_configuration(serve, fleet, tmp_path):
     site = serve(token=TOKEN)
-    for wrong in (None, f"{TOKEN}x", f"{TOKEN}\né"):
+    # The last ends in the byte E9, which an environment can hold in any locale.
+    for wrong in (None, f"{TOKEN}x", f"{TOKEN}\n\udce9"):
         result = rigwatch(site.url, "ack", "press", token=wrong)
         assert (result.exit_code, fleet.changes) == (2, [])
         assert "token" in result.stderr and TOKEN not in result.output
