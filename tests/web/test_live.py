@@ -39,6 +39,11 @@ def test_a_fault_is_seen_acknowledged_kept_through_a_restart_and_accepted(
         assert daemon.stop() == 0
         expect(page.get_by_role("alert")).to_contain_text("This is how things stood")
         expect(page.get_by_role("button", name="Rebaseline…")).to_be_disabled()
+        daemon.settings["rigs"][MARKUP] = PATIENT | {"silence": 1}
+        daemon.start()
+        expect(state).to_have_text(["Changed", "No data"])
+        assert daemon.stop() == 0
+        daemon.settings["rigs"][MARKUP] = PATIENT
         daemon.start()
         expect(page.locator("#contact")).to_have_text("Live")
         expect(page.get_by_role("alert")).to_be_empty()
@@ -47,11 +52,14 @@ def test_a_fault_is_seen_acknowledged_kept_through_a_restart_and_accepted(
 
         page.get_by_role("button", name="Rebaseline…").click()
         page.get_by_role("button", name="Rebaseline", exact=True).click()
-        expect(state).to_have_text("Learning")
-        expect(alert).to_have_count(0)
+        expect(state).to_have_text(["No data"])
+        expect(alert).to_contain_text(["No samples have arrived"])
         expect(page.locator("[data-key='Resolved alerts']")).to_contain_text("Stiffness")
         expect(page.locator("[data-key='Earlier baselines'] .equation")).to_be_visible()
-        rig.send(25)
+        rig.send(8)
+        expect(state).to_have_text(["Learning"])
+        expect(alert).to_have_count(0)
+        rig.send(17)
         expect(state).to_have_text("Healthy")
         learnt = page.get_by_role("row", name="Stiffness").locator("td").nth(1).inner_text()
         assert 9450 < float(learnt.replace(",", "")) < 9550
