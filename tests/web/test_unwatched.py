@@ -94,6 +94,7 @@ def test_the_fleet_s_page_names_all_that_holds_and_counts_each_rig_once(visit, s
     expect(page.locator("[data-key=late]")).to_contain_text(f"{CAUSE} {CURE}")
     expect(page.locator("[data-key=late]")).to_contain_text("The equation is its last")
     expect(page.locator("[data-key=poor]")).not_to_contain_text("The equation is its last")
+    expect(page.locator("[data-key=fine]")).to_contain_text(NOTICE)
     expect(page.locator("[data-key=worn-silent]")).to_contain_text("Stiffness fell")
     expect(page.locator("main")).not_to_contain_text(re.compile("Barely moving|baseline learnt"))
 

@@ -54,6 +54,7 @@ function row(rig, isCurrent) {
     rigBadges(rig, isCurrent),
     h("div.findings", {},
       rig.alerts.map(finding),
+      rig.notice && h("p", {}, rig.notice),
       equations(rig),
       explanation(rig)));
 }
