@@ -469,11 +469,10 @@ def test_a_stored_baseline_outlives_a_new_candidate_term(alarmed, monkeypatch):
     assert added.name in restored._state.optics.terms[0] and restored.latest.status == "healthy"
 
 
-def test_a_new_rate_retires_the_baseline(alarmed):
-    monitor, _ = alarmed
-    events = fed(monitor, stream(replace(LINEAR, rate=1000.0), 30, start=40))
-    retired, learnt = baselines(events)
-    assert "rate has changed to 1000 Hz" in retired.message and learnt.action == "learnt"
+def test_a_new_rate_starts_learning_again():
+    events = watch(stream(LINEAR, 14) + stream(replace(LINEAR, rate=1000.0), 30, start=14))
+    (learnt,) = baselines(events)
+    assert learnt.time == 14 + 20 and statuses(events, 35) == {"healthy"}
 
 
 def test_a_damaged_or_newer_snapshot_is_refused(alarmed):

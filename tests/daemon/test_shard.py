@@ -108,7 +108,7 @@ def test_a_message_that_was_stored_but_not_acknowledged_is_used_once(
         ({"channels": {"force": {"scale": 2.0}}}, "scale"),
     ],
 )
-def test_new_settings_keep_the_baseline_or_say_why_not(
+def test_new_settings_keep_the_baseline_and_say_if_they_must_wait(
     tmp_path, mosquitto, peer, damaged, change, why
 ):
     with InlineShard(tmp_path, mosquitto, PRESS) as shard:
@@ -118,13 +118,8 @@ def test_new_settings_keep_the_baseline_or_say_why_not(
         assert baseline
     with InlineShard(tmp_path, mosquitto, {"press": RIG | change}) as shard:
         detail = shard.ask("detail", "press")
-    if why:
-        assert detail.baseline is None
-        (retired,) = detail.retired
-        assert why in retired.message
-        assert retired.equations == baseline.equations
-    else:
-        assert (detail.baseline, detail.retired) == (baseline, [])
+    assert (detail.baseline, detail.retired) == (baseline, [])
+    assert why in detail.summary.notice if why else not detail.summary.notice
 
 
 def test_a_rig_that_never_speaks_or_sends_only_rubbish_raises_no_data_once(
@@ -133,7 +128,8 @@ def test_a_rig_that_never_speaks_or_sends_only_rubbish_raises_no_data_once(
     rigs = {"mute": {"silence": 0.5}, "babbling": {"silence": 0.5}}
     began = time.time()
     with InlineShard(tmp_path, mosquitto, rigs) as shard:
-        wait_for(lambda: peer.send("babbling", [b"{"]) or shard.events("babbling"))
+        wait_for(lambda: peer.send("babbling", [b"{"]) or len(shard.events("babbling")) == 2)
+        assert {each["kind"] for each in shard.events("babbling")} == {"no_data", "not_watched"}
         (alert,) = wait_for(lambda: shard.events("mute"))
         assert (alert["kind"], alert["state"]) == ("no_data", "firing")
         assert began + 0.5 <= alert["time"] <= time.time()

@@ -9,6 +9,7 @@ import numpy as np
 from rigwatch.core.alerts import Ledger
 from rigwatch.core.drift.findings import Finding
 from rigwatch.core.drift.learner import Course
+from rigwatch.core.drift.rate_change import BaselineAtRate
 from rigwatch.core.drift.rules import Debounce
 from rigwatch.core.drift.watch import Beliefs
 from rigwatch.core.errors import RigwatchError
@@ -24,7 +25,13 @@ VERSION = 1
 @dataclass
 class State:
     """`basis` holds the settings that the optics and the baseline depend on. `precisions` are the
-    RVM's, for each link. `refusal` is the last hop at which calibration failed, and why."""
+    RVM's, for each link. `refusal` is the last hop at which calibration failed, and why.
+
+    `used` is the last hop whose window was of use. `original` is the baseline as it was learnt,
+    once it has been converted to another rate. While a baseline is learnt, `usual` holds each
+    channel's spread and noise under the last one, `learning` counts the seconds spent, and
+    `setback` says why learning last began again.
+    """
 
     timeline: Timeline
     ledger: Ledger
@@ -41,6 +48,11 @@ class State:
     channels: Debounce = field(default_factory=Debounce)
     latest: WindowEvent | None = None
     baseline: BaselineEvent | None = None
+    used: int | None = None
+    original: BaselineAtRate | None = None
+    usual: dict[str, tuple[float, float]] = field(default_factory=dict)
+    learning: float = 0.0
+    setback: str = ""
 
 
 def pack(state: State) -> bytes:

@@ -1,19 +1,70 @@
-"""One rig's decoder and monitor. The same journal entries always give the same events."""
+"""One rig's decoder and monitor. The same journal entries always give the same events.
+
+An edit of the settings accepts no change in the rig. If it needs a new baseline, the old one goes
+on judging under the old settings, while a second monitor learns under the new ones. That one takes
+over only if the old baseline has seen no change all the while.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Self
 
+import msgspec
+
 from rigwatch.config import RigConfig
-from rigwatch.core.events import Event
+from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, Coverage
+from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.window.footprint import within_memory
-from rigwatch.core.wire import Decoder
+from rigwatch.core.wire import Decoder, Rejected
+from rigwatch.daemon.edits import described, for_baseline, recalibrated
 from rigwatch.io.state.store import Checkpoint, Entry
 
-RECALIBRATED = "A rate, scale, offset or delay has changed"
+REMOVED = (
+    "The rig has been removed from the configuration, or renamed. Its baseline is kept, in case "
+    "it returns."
+)
+
+
+@dataclass
+class _Stored:
+    """`Checkpoint.pipeline`. While an edit waits, it holds the settings `in_force`, and the
+    snapshots of any decoder and monitor that are `learning` under the new ones."""
+
+    coverage: Coverage = field(default_factory=Coverage)
+    in_force: str | None = None
+    learning: tuple[bytes, bytes] | None = None
+
+
+@dataclass
+class _Stages:
+    """A decoder and a monitor, under one set of settings."""
+
+    settings: RigConfig
+    decoder: Decoder
+    monitor: Monitor
+
+    @classmethod
+    def restore(
+        cls, rig: str, settings: RigConfig, decoder: bytes, monitor: bytes
+    ) -> tuple[Self, list[Event]]:
+        restored, events = Monitor.restore(rig, settings, monitor)
+        return cls(settings, Decoder.restore(rig, settings, decoder), restored), events
+
+    def snapshots(self) -> tuple[bytes, bytes]:
+        return self.decoder.snapshot(), self.monitor.snapshot()
+
+    def decode(self, entry: Entry) -> list[Block]:
+        blocks = self.decoder.feed(entry.subject, entry.payload, entry.received)
+        return list(within_memory(blocks, self.settings))
+
+    def flush(self) -> list[Event]:
+        """Nothing more is coming, so it is time to stop waiting for what is missing."""
+        events = [event for block in self.decoder.flush() for event in self.monitor.feed(block)]
+        return events + (self.monitor.flush() if self.monitor.latest else [])
 
 
 class Pipeline:
@@ -21,57 +72,107 @@ class Pipeline:
 
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self.rig, self.settings = rig, settings
-        self._decoder = Decoder(rig, settings)
-        self.monitor = Monitor(rig, settings)
+        self._current = _Stages(settings, Decoder(rig, settings), Monitor(rig, settings))
+        self._next: _Stages | None = None
+        self._coverage = Coverage()
         self.heard: float | None = None
-        self.notice: str | None = None
+
+    @property
+    def monitor(self) -> Monitor:
+        return self._current.monitor
+
+    @property
+    def notice(self) -> str | None:
+        """Which settings are not in force yet, and what they wait for."""
+        if not (edits := self._edits):
+            return None
+        until = "the baseline has seen the rig unchanged, and a new one is learnt"
+        if self.monitor.has_changed:
+            until = "the rig is as it was, since a new baseline would accept the change"
+        return (
+            f"The edit of {edits} waits until {until}. Meanwhile the old settings hold. To accept "
+            "the rig as it is, and the edit with it, use `rebaseline`."
+        )
 
     @classmethod
     def resume(
         cls, rig: str, settings: RigConfig, checkpoint: Checkpoint, since: Iterable[Entry]
     ) -> tuple[Self, list[Event]]:
         """The rig as it was after the entries `since`, and what new `settings` make of it."""
-        former = RigConfig.model_validate_json(checkpoint.settings)
-        pipeline = cls(rig, former)
+        pipeline = cls(rig, RigConfig.model_validate_json(checkpoint.settings))
         events = pipeline._restore(checkpoint)
         for entry in since:
             # Its events were stored, and any failure was reported, the first time round.
             with suppress(Exception):
                 list(pipeline.apply(entry))
-        if former.model_dump() != settings.model_dump():
-            checkpoint, pipeline.settings = pipeline.checkpoint(), settings
-            events += pipeline._restore(checkpoint)
-            if _calibration(former) != _calibration(settings):
-                events += pipeline.monitor.rebaseline(RECALIBRATED)
+        if pipeline.settings.model_dump() != settings.model_dump():
+            events += pipeline._edit(settings)
         return pipeline, events
 
     def checkpoint(self) -> Checkpoint:
-        settings = self.settings.model_dump_json()
-        return Checkpoint(settings, self._decoder.snapshot(), self.monitor.snapshot())
+        stored = _Stored(self._coverage)
+        if self._edits:
+            stored.in_force = self._current.settings.model_dump_json()
+            stored.learning = self._next.snapshots() if self._next else None
+        packed = msgspec.msgpack.encode(stored, enc_hook=float)
+        return Checkpoint(self.settings.model_dump_json(), *self._current.snapshots(), packed)
 
     def apply(self, entry: Entry) -> Iterator[Event]:
         """The events that `entry` causes. Raises `Rejected` for a message that cannot be used."""
-        monitor = self.monitor
         match entry.kind:
             case "message":
-                blocks = self._decoder.feed(entry.subject, entry.payload, entry.received)
-                for block in within_memory(blocks, self.settings):
-                    yield from self._hear(block, entry.received)
+                yield from self._take(entry)
+            case "lost":
+                self._coverage.refuse(entry.subject, 0)
+                yield from self._count_useless(entry.received)
             case "silence":
-                # Nothing more is coming, so it is time to stop waiting for what is missing.
-                for block in self._decoder.flush():
-                    yield from monitor.feed(block)
-                yield from monitor.flush() if monitor.latest else ()
-                yield from monitor.silence(entry.received, float(entry.subject))
+                yield from self._fall_silent(entry.received, float(entry.subject))
             case "acknowledge":
-                if any(alert.id == entry.subject for alert in monitor.firing):
-                    yield from monitor.acknowledge(entry.subject)
+                if any(alert.id == entry.subject for alert in self.monitor.firing):
+                    yield from self.monitor.acknowledge(entry.subject)
             case "rebaseline":
-                yield from monitor.rebaseline()
+                yield from self.monitor.rebaseline()
+                yield from self._edit(self.settings) if self._edits else ()
+
+    def withdraw(self, wall_time: float) -> list[Event]:
+        """The rig is no longer configured. If it returns damaged, its alerts fire again."""
+        self._coverage.covered(self.monitor.waiting)
+        return self.monitor.withdraw(wall_time, REMOVED)
 
     def dropped(self) -> Counter[str]:
         """Samples that were not used, by reason."""
-        return Counter(self._decoder.dropped) + Counter(self.monitor.dropped)
+        return Counter(self._current.decoder.dropped) + Counter(self.monitor.dropped)
+
+    # Messages
+
+    def _take(self, entry: Entry) -> Iterator[Event]:
+        decoder, monitor, coverage = self._current.decoder, self.monitor, self._coverage
+        before = dict(decoder.dropped), monitor.dropped
+        try:
+            blocks = self._current.decode(entry)
+        except Rejected as error:
+            coverage.refuse(f"They are refused, because {error}.", len(entry.payload))
+            yield from self._count_useless(entry.received)
+            raise
+        is_covered = False
+        for block in blocks:
+            events = self._hear(block, entry.received)
+            is_covered = is_covered or self._has_usable_window(events)
+            yield from events
+        if seconds := sum(len(block) / block.rate for block in blocks):
+            coverage.measure(seconds, len(entry.payload))
+        if is_covered:
+            coverage.covered(monitor.waiting)
+            yield from monitor.watched(entry.received)
+        elif blocks or decoder.dropped != before[0]:
+            undecoded = _growth(before[0], decoder.dropped, decoder.sample_seconds)
+            unplaced = _growth(before[1], monitor.dropped, 1 / blocks[0].rate if blocks else 0.0)
+            seconds += sum(undecoded.values())
+            dropped = {k: undecoded.get(k, 0) + unplaced.get(k, 0) for k in undecoded | unplaced}
+            if coverage.take(seconds, dropped, monitor.waiting):
+                yield from self._count_useless(entry.received)
+        if self._edits:
+            yield from self._learn_next(entry, is_covered)
 
     def _hear(self, block: Block, received: float) -> list[Event]:
         """Repeats break no silence: a broker sends a retained message again at each connection."""
@@ -82,18 +183,92 @@ class Pipeline:
         self.heard = received
         return self.monitor.heard(received) + events
 
+    def _has_usable_window(self, events: Iterable[Event]) -> bool:
+        return any(isinstance(e, WindowEvent) and self.monitor.is_usable(e) for e in events)
+
+    def _count_useless(self, received: float) -> list[Event]:
+        coverage, silence = self._coverage, self.settings.silence
+        coverage.count_useless(received, silence)
+        has_lasted = coverage.has_lasted(silence)
+        if not (has_lasted or coverage.has_lost(self._current.settings.window)):
+            return []
+        events = self.monitor.unwatched(received, coverage.since, self._cause)
+        if has_lasted and coverage.cause in (DROPPED["late"], DROPPED["conflicting"]):
+            # No backlog lasts this long, so these are live samples, on a clock that was set back.
+            self.monitor.resynchronise()
+            coverage.since = received
+        return events
+
+    def _fall_silent(self, now: float, seconds: float) -> Iterator[Event]:
+        coverage = self._coverage
+        cause = self._cause if coverage.messages >= FEWEST_MESSAGES else None
+        if cause and coverage.cause != DROPPED["repeated"]:
+            yield from self.monitor.unwatched(now, coverage.since, cause)
+        yield from (events := self._current.flush())
+        if self._has_usable_window(events):
+            coverage.covered(self.monitor.waiting)
+        if self._next:
+            self._next.flush()
+        yield from self.monitor.silence(now, seconds, cause)
+
+    @property
+    def _cause(self) -> str:
+        return self._coverage.explained(None, self.monitor.latest)
+
+    # Edits
+
+    @property
+    def _edits(self) -> str:
+        """The edits that are not in force yet."""
+        is_current = self._current.settings is self.settings
+        return "" if is_current else described(self._current.settings, self.settings)
+
     def _restore(self, checkpoint: Checkpoint) -> list[Event]:
-        self._decoder = Decoder.restore(self.rig, self.settings, checkpoint.decoder)
-        self.monitor, events = Monitor.restore(self.rig, self.settings, checkpoint.monitor)
-        return list(events)
+        packed = checkpoint.pipeline
+        stored = msgspec.msgpack.decode(packed, type=_Stored) if packed else _Stored()
+        self._coverage, in_force = stored.coverage, self.settings
+        if stored.in_force:
+            in_force = RigConfig.model_validate_json(stored.in_force)
+        if stored.learning:
+            self._next, _ = _Stages.restore(self.rig, self.settings, *stored.learning)
+        return self._run_under(in_force, checkpoint.decoder, checkpoint.monitor)
+
+    def _edit(self, settings: RigConfig) -> list[Event]:
+        former, snapshots = self._current.settings, self._current.snapshots()
+        self.settings, self._next = settings, None
+        if (edits := described(former, settings)) and self.monitor.guards:
+            return self._run_under(for_baseline(former, settings), *snapshots)
+        events = self._run_under(settings, *snapshots)
+        if recalibrated(former, settings):
+            events += self.monitor.rebaseline(f"The setting of {edits} has changed")
+        return events
+
+    def _run_under(self, settings: RigConfig, decoder: bytes, monitor: bytes) -> list[Event]:
+        self._current, events = _Stages.restore(self.rig, settings, decoder, monitor)
+        self.monitor.expect_recalibrated(recalibrated(settings, self.settings))
+        return events
+
+    def _learn_next(self, entry: Entry, has_window: bool) -> list[Event]:
+        """Give a message to the monitor that learns under the new settings, or begin or end it."""
+        current, is_unchanged = self._current, has_window and self.monitor.is_unchanged
+        if current.monitor.has_changed:
+            self._next = None
+        elif self._next:
+            with suppress(Rejected):
+                for block in self._next.decode(entry):
+                    self._next.monitor.feed(block)
+            if is_unchanged and self._next.monitor.baseline:
+                why = f"The edit of {self._edits} is in force, with the rig unchanged."
+                self._current, self._next = self._next, None
+                self._coverage.covered(self.monitor.waiting)
+                return self.monitor.take_over(current.monitor, why)
+        elif is_unchanged:
+            decoder = Decoder.restore(self.rig, self.settings, current.decoder.snapshot())
+            self._next = _Stages(self.settings, decoder, Monitor(self.rig, self.settings))
+        return []
 
 
-def _calibration(settings: RigConfig) -> object:
-    """The settings that change what the same readings mean. The monitor never sees them."""
-    keys = {"rate", "scale", "offset", "delay"}
-    channels = {
-        name: changed
-        for name, each in settings.channels.items()
-        if (changed := each.model_dump(include=keys, exclude_defaults=True))
-    }
-    return settings.rate, channels
+def _growth(before: dict[str, int], after: dict[str, int], seconds: float) -> dict[str, float]:
+    """The sample time that has been dropped, by reason, where one sample takes `seconds`."""
+    grown = Counter(after) - Counter(before)
+    return {reason: count * seconds for reason, count in grown.items()}

@@ -4,7 +4,7 @@ The first window is calibrated at once, so that equations appear. Calibration is
 the kept samples are all usable, and after that only if the drive outgrows it.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -59,6 +59,13 @@ class Course:
 
     def has(self, seconds: float, timeline: Timeline) -> bool:
         return self.seconds >= seconds - 1.5 / timeline.grid.rate
+
+    def follow_clock(self, timeline: Timeline, number: int) -> None:
+        """The clock has jumped, and hop `number` ends its first window. Keep what is learnt."""
+        self.after = self.counted = number - timeline.hops
+        if self.lessons:
+            shift = self.after * timeline.hop - self.lessons[-1].time
+            self.lessons = [replace(each, time=each.time + shift) for each in self.lessons]
 
     def offer(self, time: float, window: Window) -> None:
         if self.offered % self.stride == 0:

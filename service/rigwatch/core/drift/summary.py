@@ -36,7 +36,8 @@ def announce(
                 column in fit.columns or not link.odd_costs[column]
             ):
                 smallest[name] = float(sizes[column]) / unit_of(link, tuning.shapes, column)
-    seconds = lessons[-1].time - lessons[0].time + watch.settings.window
+    span = lessons[-1].time - lessons[0].time + watch.settings.window
+    seconds = min(span, watch.settings.baseline)
     shares = [
         f"{size / abs(equation.terms[name].value):.1%} in {name}"
         + f" at {at}" * (len(equations) > 1)

@@ -1,12 +1,13 @@
 """Sensor failures that show in a channel's own samples. A new one is an entry in `SYMPTOMS`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rigwatch.core.drift.baseline import Baseline
+from rigwatch.core.drift.thresholds import QUIET_SHARE
 from rigwatch.core.regression.rows import Run, runs_in
 from rigwatch.core.regression.spectrum import spectrum_of
 from rigwatch.core.samples import MOTIONS, Array, quantity_of
@@ -37,12 +38,12 @@ def _stuck(trace: Trace) -> bool:
     return bool(np.ptp(trace.samples) == 0 < trace.spread)
 
 
+def _only_noise(trace: Trace, over_floor: float = 1.2) -> bool:
+    return bool(trace.samples.std() < over_floor * trace.floor and 2 * trace.noise < trace.spread)
+
+
 def _dead(trace: Trace) -> bool:
-    spread = trace.samples.std()
-    return bool(
-        spread < 0.02 * trace.spread
-        or (spread < 1.2 * trace.floor and 2 * trace.noise < trace.spread)
-    )
+    return bool(trace.samples.std() < 0.02 * trace.spread) or _only_noise(trace)
 
 
 def _flat_ends(samples: Array) -> list[float]:
@@ -110,3 +111,30 @@ def symptoms_in(
         if name := next(shown, None):
             found[channel] = name
     return found
+
+
+def lifeless_in(
+    usual: Mapping[str, tuple[float, float]],
+    names: Sequence[str],
+    runs: Sequence[Run],
+    known: Collection[str | None],
+) -> dict[str, str] | None:
+    """The channels that are stuck or show only noise, by their `usual` spread and noise.
+
+    A channel that has only become small may have been rescaled, so it is not among them. One that
+    is `known` to have failed must rise clearly above its noise. None if the rig is too still.
+    """
+    runs = [run for run in runs if run.samples.shape[1] >= SHORTEST_RUN]
+    traces = {
+        name: Trace(
+            [run.samples[i] for run in runs], *usual[name], quantity_of(name) in MOTIONS[:2]
+        )
+        for i, name in enumerate(names if runs else ())
+    }
+    found = {
+        name: "stuck" if _stuck(trace) else "dead"
+        for name, trace in traces.items()
+        if _stuck(trace) or _only_noise(trace) or (name in known and _only_noise(trace, 2.0))
+    }
+    moves = any(trace.samples.std() > QUIET_SHARE * trace.spread for trace in traces.values())
+    return found if moves or (traces and not found) else None

@@ -96,7 +96,7 @@ class Lens:
 
     def motions(self, runs: Sequence[Run]) -> list[Motion]:
         """Those of the runs that are long enough for a whitened row."""
-        motions = (Motion(self._weighed, self.filters, run) for run in self.corrected(runs))
+        motions = (Motion(self.weighed, self.filters, run) for run in self.corrected(runs))
         return [motion for motion in motions if motion.count > ORDER]
 
     def rows(self, motion: Motion, index: int) -> Array:
@@ -108,7 +108,8 @@ class Lens:
         return rows
 
     @cached_property
-    def _weighed(self) -> Model:
+    def weighed(self) -> Model:
+        """The model, with each given mass as it is now."""
         masses = list(self.model.masses)
         for link in self.model.links:
             if added := self.corrections.of(MASS).get(link.location):

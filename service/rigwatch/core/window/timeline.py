@@ -3,6 +3,8 @@
 Hop n holds the samples from n - 1 to n hops after time zero, so neither block size, arrival time
 nor a restart can move it. A block that is far from the others in time is a stray. Strays are
 believed only once a window's worth has come with nothing else between: the clock then jumped.
+Old samples that were never seen are a logger's backlog if they go on from where a hole began. If
+they start within the hole, a clock that had jumped ahead has come back.
 """
 
 import math
@@ -59,7 +61,10 @@ class Stray:
 
 @dataclass
 class Grid:
-    """The samples of one unbroken clock. Index 0 is at `origin`; `closed` is the last hop out."""
+    """The samples of one unbroken clock. Index 0 is at `origin`; `closed` is the last hop out.
+
+    `backlog` is the last hop that a late backlog has reached.
+    """
 
     origin: float
     rate: float
@@ -70,6 +75,7 @@ class Grid:
     open: dict[int, Hop] = field(default_factory=dict)
     kept: dict[int, Hop] = field(default_factory=dict)
     marks: dict[int, float] = field(default_factory=dict)
+    backlog: int | None = None
 
 
 @dataclass
@@ -83,6 +89,7 @@ class Timeline:
     clocks: int = 0
     strays: list[Stray] = field(default_factory=list)
     dropped: Tally = field(default_factory=dict)
+    is_abandoned: bool = False
 
     @property
     def hops(self) -> int:
@@ -97,7 +104,9 @@ class Timeline:
         """Take a block, and yield each hop that ends a window, as it closes."""
         if not len(block):
             return
-        if not self.clocks:
+        if not self.clocks or self.is_abandoned:
+            yield from self.flush() if self.clocks else ()
+            self._drop_strays("stray", self.strays)
             self._begin(block)
         if self._belongs(block):
             newest = self.grid.newest
@@ -110,6 +119,23 @@ class Timeline:
     def flush(self) -> Iterator[int]:
         """Stop waiting for holes."""
         return self._close(patience=0)
+
+    def abandon(self) -> None:
+        """Take the next block's clock at its word, whatever came before."""
+        self.is_abandoned = True
+
+    def waiting(self, after: int | None) -> float:
+        """Seconds of samples later than hop `after` that can still go into a window."""
+        grid, hops = self.grid, list(self.grid.open.values())
+        if grid.closed is not None:
+            first = grid.closed - self.hops + 1
+            numbers = range((first if after is None else max(first, after)) + 1, grid.closed + 1)
+            hops += [grid.kept[number] for number in numbers if number in grid.kept]
+        seconds = sum(int(np.count_nonzero(hop.arrived)) for hop in hops) / (grid.rate or 1)
+        for stray in self.strays:
+            if abs(stray.start - self.strays[-1].start) < self.window:
+                seconds += len(stray.block) / stray.rate
+        return seconds
 
     def samples(self, names: Sequence[str], first: int, stop: int) -> Array:
         """A copy, of shape (channel, time), of the closed samples between two grid indices."""
@@ -152,7 +178,7 @@ class Timeline:
 
     def _begin(self, block: Block) -> None:
         self.grid = Grid(block.start, block.rate)
-        self.clocks += 1
+        self.clocks, self.is_abandoned = self.clocks + 1, False
 
     def _hop_of(self, index: int) -> int:
         number = math.floor((self.grid.origin + (index + 0.25) / self.grid.rate) / self.hop)
@@ -298,10 +324,19 @@ class Timeline:
         for number, there, here in self._pieces(first, len(block)):
             if there.start == 0 and number >= next(iter(marks)):
                 if number not in marks:
-                    return "late"
+                    return "late" if self._is_backlog(number, block) else None
                 value = block.channels[min(block.channels)][here.start]
                 return "repeated" if np.array_equal(value, marks[number], True) else None
         return None
+
+    def _is_backlog(self, number: int, block: Block) -> bool:
+        """Whether a block that begins hop `number` goes on from a hole's start, or from another."""
+        grid = self.grid
+        near = range(number - 1 - self.hops // 2, number + 1)
+        if not any(each in grid.marks or each == grid.backlog for each in near):
+            return False
+        grid.backlog = math.ceil(block.end / self.hop)
+        return True
 
     def _review_strays(self) -> Iterator[int]:
         """Place those that the stream has caught up with, and give up on the stale."""

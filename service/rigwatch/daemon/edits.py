@@ -1,0 +1,53 @@
+"""The edits of a rig's settings that need a new baseline, and the settings that hold until then."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from rigwatch.config import RigConfig
+from rigwatch.core.monitor import changed_basis
+from rigwatch.core.wire import ChannelSettings
+
+# These change what the same readings mean. The monitor never sees them.
+CALIBRATION = ("scale", "offset", "delay")
+# These may be valid only beside the window and the terms that they were written with.
+DEPENDENT = ("hop", "baseline", "limits", "min_change")
+
+
+def recalibrated(former: RigConfig, settings: RigConfig) -> dict[str, list[str]]:
+    """For each channel that has any, the keys of `CALIBRATION` that differ."""
+    differing = {}
+    for name in sorted(former.channels.keys() | settings.channels.keys()):
+        old, new = (each.channels.get(name, ChannelSettings()) for each in (former, settings))
+        differing[name] = [key for key in CALIBRATION if getattr(old, key) != getattr(new, key)]
+    return {name: keys for name, keys in differing.items() if keys}
+
+
+def described(former: RigConfig, settings: RigConfig) -> str:
+    """The edits that need a new baseline, such as `window and the scale of force`, if any."""
+    channels = recalibrated(former, settings).items()
+    calibrations = [f"the {key} of {name}" for name, keys in channels for key in keys]
+    return " and ".join([*changed_basis(former, settings), *calibrations])
+
+
+def for_baseline(former: RigConfig, settings: RigConfig) -> RigConfig:
+    """`settings`, but for the edits that would invalidate a baseline learnt under `former`."""
+    old, values = former.model_dump(), settings.model_dump()
+    values |= {key: old[key] for key in changed_basis(former, settings)}
+    for name in recalibrated(former, settings):
+        # Readings from another place are another device's, which the new calibration describes.
+        if _source(former, name) == _source(settings, name):
+            channel = former.channels.get(name, ChannelSettings())
+            kept = channel.model_dump(include=set(CALIBRATION))
+            values["channels"][name] = values["channels"].get(name, {}) | kept
+    try:
+        return RigConfig.model_validate(values)
+    except ValidationError:
+        return RigConfig.model_validate(values | {key: old[key] for key in DEPENDENT})
+
+
+def _source(settings: RigConfig, name: str) -> tuple[Any, ...]:
+    channel = settings.channels.get(name, ChannelSettings())
+    is_read = name in settings.channels or settings.payload.format == "rigwatch"
+    layout = settings.payload.model_dump(include={"format", "topic", "values"})
+    return is_read, layout, channel.topic, channel.where, channel.field
