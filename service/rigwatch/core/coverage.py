@@ -111,11 +111,9 @@ class Coverage:
         """The `cause`, unless the decoder's `clock_fault` or the `latest` window knows better."""
         if self.cause == self.refusal:
             return self.cause
-        if clock_fault:
-            return clock_fault
         reason = latest.reason if latest and latest.status == "bad_data" else None
-        if self.cause == UNJOINED and reason and reason != GAPS:
-            return f"{reason[0].upper()}{reason[1:]}."
+        if better := clock_fault or (self.cause == UNJOINED and reason != GAPS and reason):
+            return f"{better[0].upper()}{better[1:]}."
         return self.cause
 
     def _lose(self, cause: str, seconds: float) -> None:

@@ -213,7 +213,7 @@ class Pipeline:
 
     @property
     def _cause(self) -> str:
-        return self._coverage.explained(None, self.monitor.latest)
+        return self._coverage.explained(self._current.decoder.clock_fault, self.monitor.latest)
 
     # Edits
 
