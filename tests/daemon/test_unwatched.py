@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from rigwatch.config import RigConfig
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
+from rigwatch.daemon.hearing import Listener
 from rigwatch_sim import Change, LostSamples, SensorFault, steps
 from tests.core.watching import altered, recut, statuses, whole
 from tests.daemon.piped import SLOW, START, Piped, replace, shifted, simulated
@@ -191,3 +193,26 @@ def test_a_baseline_with_nothing_in_it_gives_no_verdict(healthy):
     (alert,) = rig.firing("not_watched")
     assert "too poor" in alert.message and alert.time == rig.pipeline.monitor.baseline.time
     assert "healthy" not in statuses(rig.events)
+
+
+def heard_by_check(messages, **settings):
+    listener = Listener("rig", RigConfig(**settings))
+    for each in messages:
+        payload = each if isinstance(each, bytes) else encode(each)
+        listener.hear("rigwatch/rig/samples", payload, 10**7)
+    return listener.conclude(5)
+
+
+@pytest.mark.parametrize("name", BLINDING)
+def test_check_predicts_it_from_five_seconds_of_messages(healthy, name):
+    spoil, cause = BLINDING[name]
+    hearing = heard_by_check(spoil(healthy[:5]))
+    assert hearing.failed
+    if name != "no sample has a value":
+        assert cause in hearing.not_watched and "not_watched" in hearing.problems[-1]
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_check_predicts_nothing_for_a_rig_that_would_be_judged(healthy, name):
+    hearing = heard_by_check(HARMLESS[name](healthy))
+    assert hearing.samples >= 512 * 60 and not hearing.failed

@@ -1,14 +1,22 @@
 """What `check` makes of one rig's messages."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rigwatch.config import RigConfig
-from rigwatch.core.discovery.wiring import wiring_faults
+from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, UNJOINED
+from rigwatch.core.discovery.survey import FEWEST_SAMPLES, check_window
+from rigwatch.core.discovery.wiring import Fault, wiring_faults
+from rigwatch.core.drift.thresholds import FEWEST_ROWS_SHARE
+from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
+from rigwatch.core.window.footprint import within_memory
+from rigwatch.core.window.timeline import Timeline
 from rigwatch.core.wire import Decoder, Rejected, matches
 
 # Of all rigs together. Messages past this are counted and decoded, but their samples are not kept.
@@ -21,7 +29,10 @@ DAY = 86400
 
 @dataclass(slots=True)
 class Hearing:
-    """What was heard from one rig. `problems` says why nothing was decoded, or what is amiss."""
+    """What was heard from one rig. `problems` says why nothing was decoded, or what is amiss.
+
+    `not_watched` is the cause for which the daemon would raise that alert on such messages.
+    """
 
     rig: str
     topics: tuple[str, ...]
@@ -34,10 +45,11 @@ class Hearing:
     channels: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    not_watched: str | None = None
 
     @property
     def failed(self) -> bool:
-        return bool(self.missing or (self.messages and not self.samples))
+        return bool(self.missing or self.not_watched or (self.messages and not self.samples))
 
 
 class Listener:
@@ -45,6 +57,7 @@ class Listener:
         self._settings, self._decoder = settings, Decoder(rig, settings)
         self._hearing = Hearing(rig, self._decoder.topics)
         self._blocks: list[Block] = []
+        self._timeline = Timeline(settings.window, settings.hop, settings.lateness)
         self._refusals: dict[str, str] = {}
         self._heard: set[str] = set()
         self._first = b""
@@ -55,14 +68,16 @@ class Listener:
         self._heard.add(topic)
         self._first = self._first or payload[:SHOWN_BYTES]
         try:
-            return self._keep(self._decoder.feed(topic, payload, time.time()), room)
+            blocks = self._decoder.feed(topic, payload, time.time())
+            return self._keep(within_memory(blocks, self._settings), room)
         except Rejected as error:
             self._hearing.rejected += 1
             self._refusals.setdefault(error.reason, f"rejected ({error.reason}): {error}")
             return room
 
     def conclude(self, seconds: float) -> Hearing:
-        self._keep(self._decoder.flush(), MAX_VALUES_KEPT)
+        with suppress(Rejected):
+            self._keep(within_memory(self._decoder.flush(), self._settings), MAX_VALUES_KEPT)
         hearing = self._hearing
         hearing.problems += self._refusals.values()
         hearing.problems += [
@@ -78,9 +93,42 @@ class Listener:
             hearing.problems.append(f"{count:,} samples were dropped ({reason})")
             if reason == "unaligned":
                 hearing.problems.append("if one device sends them all, set payload.together = true")
-        if self._blocks and not hearing.missing:
-            hearing.problems += wiring_faults(self._blocks, self._settings)
+        is_whole = self._blocks and not hearing.missing
+        faults = wiring_faults(self._blocks, self._settings) if is_whole else []
+        hearing.problems += [each.message for each in faults]
+        clock_fault = self._decoder.clock_fault
+        hearing.problems += [clock_fault] if clock_fault else []
+        if cause := self._why_no_window(faults):
+            hearing.not_watched = clock_fault or cause
+            is_said = hearing.not_watched in hearing.problems
+            why = "" if is_said else f": {hearing.not_watched}"
+            hearing.problems.append(f"the daemon would raise not_watched{why}")
         return hearing
+
+    def _why_no_window(self, faults: Sequence[Fault]) -> str | None:
+        """What would keep messages like these from giving windows."""
+        hearing, blocks = self._hearing, self._blocks
+        if hearing.rejected >= FEWEST_MESSAGES and not hearing.samples:
+            return next(iter(self._refusals.values()))
+        lost = Counter(self._decoder.dropped) + Counter(self._timeline.dropped)
+        del lost["repeated"]
+        heard = hearing.samples + sum(self._decoder.dropped.values()) - self._repeated
+        if lost.total() > heard / 2:
+            return DROPPED[lost.most_common(1)[0][0]]
+        if not blocks or hearing.missing:
+            return None
+        try:
+            check_window(self._settings.window, blocks[-1].rate)
+        except InputError as error:
+            return str(error)
+        if _is_too_sparse(blocks, self._settings.window):
+            return UNJOINED
+        fatal = (each.message for each in faults if each.fatal)
+        return next(fatal, None) if hearing.samples >= FEWEST_SAMPLES else None
+
+    @property
+    def _repeated(self) -> int:
+        return sum(each.dropped.get("repeated", 0) for each in (self._decoder, self._timeline))
 
     def _mapping_doubts(self, seconds: float) -> Iterator[str]:
         hearing = self._hearing
@@ -111,4 +159,19 @@ class Listener:
             if room > 0:
                 self._blocks.append(block)
                 room -= len(block) * len(block.channels)
+                list(self._timeline.add(block))
         return room
+
+
+def _is_too_sparse(blocks: Sequence[Block], window: float) -> bool:
+    """Whether the samples come in pieces too short for a window, with more missing than there."""
+    pieces: list[list[float]] = []
+    for block in sorted(blocks, key=lambda each: each.start):
+        if not pieces or (block.start - pieces[-1][1]) * block.rate > 0.5:
+            pieces.append([block.start, block.end])
+        pieces[-1][1] = max(pieces[-1][1], block.end)
+    if len(pieces) < FEWEST_MESSAGES:
+        return False
+    starts, ends = np.array(pieces).T
+    lengths, periods = (ends - starts)[:-1], np.diff(starts)
+    return bool(np.all(lengths < FEWEST_ROWS_SHARE * np.minimum(periods, window)))

@@ -37,15 +37,15 @@ class Fault:
     fatal: bool
 
 
-def wiring_faults(blocks: Sequence[Block], settings: ModelSettings) -> list[str]:
+def wiring_faults(blocks: Sequence[Block], settings: ModelSettings) -> list[Fault]:
     """What is wrong with how these samples were wired or mapped, each with its remedy."""
     try:
         model = build_model({name for block in blocks for name in block.channels}, settings)
         runs = runs_of(blocks, model.names)
         filters = filters_for(survey(model, runs, blocks[0].rate).scales)
     except (CannotTell, InputError) as reason:
-        return [str(reason)]
-    return [fault.message for fault in _faults(model, filters, runs, blocks[0].rate)]
+        return [Fault(str(reason), isinstance(reason, BadSamples | InputError))]
+    return _faults(model, filters, runs, blocks[0].rate)
 
 
 def check_wiring(model: Model, filters: Filters, runs: Sequence[Run], rate: float) -> list[str]:
