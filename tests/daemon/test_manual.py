@@ -11,6 +11,7 @@ from rigwatch.config import RigConfig
 from rigwatch.config.tables import MAX_NAME_LENGTH, MAX_RIGS
 from rigwatch.core.monitor import BASIS
 from rigwatch.daemon.config import Config, load_config
+from rigwatch.daemon.edits import CALIBRATION
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.io.state.store import KEPT_ALERTS
 from rigwatch_sim import Change
@@ -125,8 +126,8 @@ def test_the_limits_are_those_in_force():
     ]
 
 
-def test_the_settings_that_retire_a_baseline_are_listed():
-    assert set(quoted(PAGE.table("Change")[0][0])) == set(BASIS)
+def test_the_settings_that_need_a_new_baseline_are_listed():
+    assert set(quoted(Page("docs/watching.md").table("Edit")[0][0])) == {*BASIS, *CALIBRATION}
 
 
 def test_the_table_of_metrics_is_complete():
