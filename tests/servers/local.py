@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import os
 import socket
 import subprocess
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.servers.programs import program
+from tests.servers.programs import obtain, program
 
 _given = set()
 
@@ -110,6 +111,55 @@ class Mosquitto(Server):
             f"listener {self.port} 127.0.0.1\n{login}\n{extra}\n"
         )
         self.command = [program("mosquitto"), "-c", "mosquitto.conf"]
+
+
+class Nats(Server):
+    """NATS, whose MQTT needs JetStream and a name. `extra` is more lines of configuration."""
+
+    def __init__(self, folder, extra=""):
+        super().__init__(folder)
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        (self.folder / "nats.conf").write_text(
+            f"listen: 127.0.0.1:{free_port()}\nserver_name: test\njetstream {{ store_dir: data }}\n"
+            f"mqtt {{ listen: 127.0.0.1:{self.port} }}\n{extra}\n"
+        )
+        self.command = [program("nats-server"), "-c", "nats.conf"]
+
+
+class RabbitMq(Server):
+    """RabbitMQ with its MQTT plugin. `extra` is more lines of configuration."""
+
+    def __init__(self, folder, extra=""):
+        super().__init__(folder, [obtain("rabbitmq-server")])
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        (self.folder / "plugins").write_text("[rabbitmq_mqtt].\n")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp = none\nmqtt.listeners.tcp.1 = 127.0.0.1:{self.port}\n"
+            f"distribution.listener.interface = 127.0.0.1\n{extra}\n"
+        )
+        # Erlang's port mapper. Left to RabbitMQ, it would outlive us.
+        self._mapper = mapper = Server(self.folder / "epmd")
+        mapper.command = [obtain("epmd"), "-address", "127.0.0.1", "-port", mapper.port]
+        self.env = os.environ | {
+            "HOME": str(self.folder),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(mapper.port),
+            "RABBITMQ_NODENAME": "test@localhost",
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder),
+            "RABBITMQ_LOGS": "-",
+        }
+
+    def start(self):
+        self._mapper.start()
+        return super().start()
+
+    def kill(self):
+        super().kill()
+        self._mapper.kill()
 
 
 class Influx(Server):

@@ -69,6 +69,7 @@ def _from_debian(package, folder):
 PROGRAMS = {
     "mosquitto": (_from_conda_forge, "mosquitto 2.*", "sbin/mosquitto"),
     "mosquitto_passwd": (_from_conda_forge, "mosquitto 2.*", "bin/mosquitto_passwd"),
+    "nats-server": (_from_debian, "nats-server", "usr/sbin/nats-server"),
     "influxd": (_from_debian, "influxdb", "usr/bin/influxd"),
     "prometheus": (_from_conda_forge, "prometheus", "bin/prometheus"),
     "chromium": (_from_debian, "chromium", "usr/lib/chromium/chromium"),
@@ -77,6 +78,11 @@ PROGRAMS = {
     "etcd": (_from_conda_forge, "etcd", "bin/etcd"),
     "kube-apiserver": (_from_conda_forge, "kubernetes-server", "bin/kube-apiserver"),
     "kubectl": (_from_conda_forge, "kubernetes-client", "bin/kubectl"),
+}
+# Too large to obtain for every run of the tests.
+FOR_BENCHMARKS = {
+    "rabbitmq-server": (_from_conda_forge, "rabbitmq-server", "bin/rabbitmq-server"),
+    "epmd": (_from_conda_forge, "rabbitmq-server", "bin/epmd"),
 }
 
 
@@ -90,7 +96,7 @@ def obtain(name):
     """The path of a program. Raises `Unavailable` if this platform does not offer it."""
     if found := _found(name):
         return found
-    fetch, package, inside = PROGRAMS[name]
+    fetch, package, inside = (PROGRAMS | FOR_BENCHMARKS)[name]
     folder = TOOLS / package.split()[0]
     folder.mkdir(parents=True, exist_ok=True)
     libraries = os.pathsep.join(str(each) for each in fetch(package, folder))
@@ -99,6 +105,8 @@ def obtain(name):
     launcher = TOOLS / "bin" / name
     launcher.parent.mkdir(exist_ok=True)
     setting = f"LD_LIBRARY_PATH={shlex.quote(libraries)} " if libraries else ""
+    if (folder / "bin").is_dir():  # RabbitMQ looks there for Erlang.
+        setting += f'PATH={shlex.quote(str(folder / "bin"))}:"$PATH" '
     launcher.write_text(f'#!/bin/sh\n{setting}exec {shlex.quote(str(folder / inside))} "$@"\n')
     launcher.chmod(0o755)
     return launcher
