@@ -1,6 +1,8 @@
 """A connection to a real broker that ends at an awkward moment leaves nothing behind."""
 
+import ast
 import asyncio
+import inspect
 import socket
 import threading
 from types import SimpleNamespace
@@ -9,6 +11,7 @@ import pytest
 from paho.mqtt.client import Client
 
 from rigwatch.config import MqttSettings
+from rigwatch.io import mqtt, publisher
 from rigwatch.io.mqtt import BrokerError, connect
 
 
@@ -69,3 +72,12 @@ def test_a_connection_cancelled_while_its_socket_is_being_opened(
     monkeypatch.setattr(Client, "reconnect", held_back)
     assert tracebacks_of(cancel) == []
     assert [each.fileno() for each in sockets] == [-1]
+
+
+def test_no_private_name_of_an_mqtt_library_is_used():
+    for module in (mqtt, publisher):
+        tree = ast.parse(inspect.getsource(module))
+        reached = [each for each in ast.walk(tree) if isinstance(each, ast.Attribute)]
+        private = {ast.unparse(each.value) for each in reached if each.attr.startswith("_")}
+        assert private <= {"self"}
+    assert mqtt.Connection.__bases__ == (object,)

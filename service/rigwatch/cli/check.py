@@ -1,5 +1,6 @@
 """`rigwatch check`: try a configuration before running it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,11 +67,12 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
     if duration:
         click.echo(f"Listening for {duration:g} s.", err=True)
     try:
-        hearings = await listen(config, duration)
+        hearings, found = await listen(config, duration)
     except BrokerError as error:
         _show_part("mqtt", config.mqtt.url, str(error), as_json)
         return [*failed, "mqtt"]
-    _show_part("mqtt", config.mqtt.url, None, as_json)
+    _show_part("mqtt", config.mqtt.url, " ".join(found.failures), as_json, found.warnings)
+    failed += ["mqtt"] if found.failures else []
     for each in hearings if duration else ():
         if as_json:
             print_json({"check": "rig", "ok": not each.problems, **asdict(each)})
@@ -79,11 +81,15 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
     return failed + [each.rig for each in hearings if each.failed]
 
 
-def _show_part(part: str, where: str, why: str | None, as_json: bool) -> None:
+def _show_part(
+    part: str, where: str, why: str | None, as_json: bool, warnings: Sequence[str] = ()
+) -> None:
+    problems = [why, *warnings] if why else list(warnings)
     if as_json:
-        print_json({"check": part, "ok": not why, "problems": [why] if why else []})
+        print_json({"check": part, "ok": not problems, "problems": problems})
     else:
-        click.echo(f"FAIL  {part}: {why}" if why else f"ok    {part}: {where}")
+        verdict = "FAIL" if why else "warn" if warnings else "ok"
+        click.echo("\n        ".join([f"{verdict:6}{part}: {why or where}", *warnings]))
 
 
 def _described(hearing: "Hearing") -> str:

@@ -1,18 +1,24 @@
 """From the broker to the journal. A message is acknowledged only once it is on the disk."""
 
+import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from rigwatch.core.wire.topics import DottedFilters, subscriptions
 from rigwatch.daemon.health import Trouble
 from rigwatch.daemon.journal import Journal
+from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.routing import Router
-from rigwatch.io.mqtt import BrokerError, Connection, connect
+from rigwatch.io.mqtt import BrokerError, Connection
 from rigwatch.io.state.database import Unwritable
 from rigwatch.io.state.store import Store
+from rigwatch.io.subscriptions import Subscriptions, refusal, subscribed
 
 QUIET_S = 1.0
+# How often a refused filter is asked for again, in case the broker's rules have changed.
+ASK_AGAIN_S = 60.0
 
 
 class Intake:
@@ -28,6 +34,7 @@ class Intake:
     ) -> None:
         self._plan, self._store, self._router, self._metrics = plan, store, router, metrics
         self._journal = Journal(plan, store, router, metrics, on_queued)
+        self._dotted = DottedFilters(router.filters)
         self.problems: dict[str, str] = {}
         self.broker = Trouble("broker", "not subscribed yet")
         self.disk = Trouble("state")
@@ -42,27 +49,74 @@ class Intake:
                 # We have hung up, so messages wait at the broker and not in our memory.
                 await self.disk.back_off(error)
 
-    async def _listen(self) -> NoReturn:
-        store, wanted = self._store, self._router.filters
-        # This also checks the lease: connecting would throw the present owner off the session.
-        with store.transaction():
-            stale = store.subscriptions() - wanted
-            store.note_subscriptions(wanted | stale)
-        async with connect(self._plan.config.mqtt, self._plan.session, resume=True) as client:
-            # Some brokers will not end a subscription that this connection has not made.
-            await client.listen_to(wanted | stale)
-            if stale:
-                await client.stop_listening_to(stale)
-                with store.transaction():
-                    store.note_subscriptions(wanted)
-            self.broker.clear()
-            while True:
-                await self.take(client)
-                self.disk.clear()
-
     async def take(self, client: Connection, patience: float = QUIET_S) -> bool:
         """Store and acknowledge one group of messages. False if the broker had none."""
         if messages := await client.receive(patience):
+            for message in messages:
+                if topic := self._dotted.restore(message.topic):
+                    message.topic = topic.encode()
             await self._journal.keep(messages)
             client.acknowledge(messages)
         return bool(messages)
+
+    def check_session(self, client: Connection) -> None:
+        """Announce it if the broker has forgotten the subscriptions that it once granted."""
+        with self._store.transaction():
+            if lost := not client.resumed and self._store.subscriptions():
+                self._store.note_subscriptions([])
+        if lost:
+            self._metrics.lost_sessions.inc()
+            log.error(
+                "the broker has lost our session, and any messages sent while we were away",
+                cure="turn on its persistence, and lengthen the expiry of its sessions",
+            )
+
+    async def _listen(self) -> NoReturn:
+        plan, wanted = self._plan, self._router.filters
+        # This also checks the lease: connecting would throw the present owner off the session.
+        with self._store.transaction():
+            stale = self._store.subscriptions() - wanted
+        # Some brokers will not end a subscription that this connection has not made.
+        filters = wanted | stale
+        async with subscribed(plan.config.mqtt, filters, plan.session, self.check_session) as held:
+            await held.remove(stale)
+            while True:
+                causes = self._record(held)
+                self.broker.clear()
+                await self._take_for(held.client, ASK_AGAIN_S, causes)
+                while not held.refused:
+                    await self._take_for(held.client, ASK_AGAIN_S, {})
+                await held.add(held.refused)
+
+    async def _take_for(self, client: Connection, seconds: float, causes: dict[str, str]) -> None:
+        """Meanwhile, the rigs in `causes` are told again and again why they get no messages."""
+        end, due = time.monotonic() + seconds, 0.0
+        while (now := time.monotonic()) < end:
+            if causes and now >= due:
+                self._journal.note_losses(causes)
+                due = now + QUIET_S
+            await self.take(client)
+            self.disk.clear()
+
+    def _record(self, held: Subscriptions) -> dict[str, str]:
+        """Note and announce what the broker granted. Returns why each affected rig loses data."""
+        with self._store.transaction():
+            still_wanted = self._store.subscriptions() & self._router.filters
+            self._store.note_subscriptions(still_wanted | held.granted.keys())
+        self._metrics.unsafe.set(len(unsafe := held.at_qos_0))
+        if unsafe:
+            log.warning(
+                "the broker granted only QoS 0, so messages sent while we are away are lost",
+                filter=unsafe[0],
+                filters=len(unsafe),
+            )
+        if not held.refused:
+            self.problems.pop("subscriptions", None)
+            return {}
+        self.problems["subscriptions"] = why = refusal(held.refused, len(held.granted))
+        log.error("some rigs get no messages", part="subscriptions", why=why)
+        return {
+            rig: refusal(refused, len(held.granted))
+            for rig, settings in list(self._router.rigs.items())
+            if (refused := held.refused.intersection(subscriptions(rig, settings)))
+        }

@@ -19,6 +19,7 @@ from rigwatch.daemon.plan import Plan
 from rigwatch.io.mqtt import connect
 from rigwatch.io.state.layout import Layout, Layouts
 from rigwatch.io.state.store import Store
+from rigwatch.io.subscriptions import subscribed
 from rigwatch.io.threads import in_thread, task_group
 
 
@@ -49,8 +50,8 @@ async def _move(config: Config, layouts: Layouts, old: Layout, new: Layout) -> N
         ]
         for shard in range(new.shards):
             plan = Plan(config, new, shard)
-            async with connect(config.mqtt, plan.session, resume=True) as client:
-                await client.listen_to(plan.router().filters)
+            async with subscribed(config.mqtt, plan.router().filters, plan.session):
+                pass
         async with task_group() as tasks:
             for shard, store in enumerate(stores):
                 tasks.create_task(_drain(Plan(config, old, shard), store), name="drain")
@@ -61,12 +62,13 @@ async def _drain(plan: Plan, store: Store) -> None:
     intake = Intake(plan, store, router := plan.router(), Metrics(plan.shard))
     with store.transaction():
         filters = store.subscriptions() | router.filters
-    async with connect(plan.config.mqtt, plan.session, resume=True) as client:
-        await client.stop_listening_to(filters)
+    async with subscribed(plan.config.mqtt, filters, plan.session, intake.check_session) as held:
+        client, allowed = held.client, [*held.granted, plan.session][:1]
+        await held.remove(filters)
         while True:
             if not await intake.take(client):
                 # A round trip, so that a broker that is only slow is not taken for empty.
-                await client.stop_listening_to([plan.session])
+                await client.unsubscribe(allowed)
                 if not await intake.take(client, patience=0):
                     return
 

@@ -1,13 +1,21 @@
 """A configuration tried against its broker and devices, without touching any state."""
 
 import difflib
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, suppress
+
+from paho.mqtt.client import MQTTMessage
 
 from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
+from rigwatch.core.wire.topics import DottedFilters
+from rigwatch.daemon.broker_trial import Findings, subscribe_to_all, try_names, try_sessions
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.hearing import MAX_VALUES_KEPT, Hearing, Listener
 from rigwatch.daemon.routing import Router
-from rigwatch.io.mqtt import BrokerError, connect
+from rigwatch.io.mqtt import BrokerError, Connection
+from rigwatch.io.subscriptions import subscribed
+from rigwatch.io.threads import task_group
 
 BROWSE_S = 1.5
 MAX_TOPICS = 1000
@@ -28,22 +36,33 @@ class _Places:
         return rig in self.names
 
 
-async def listen(config: Config, seconds: float) -> list[Hearing]:
-    """What each rig sends in `seconds`. Raises `BrokerError`."""
+async def listen(config: Config, seconds: float) -> tuple[list[Hearing], Findings]:
+    """What each rig sends in `seconds`, and what is amiss at the broker. Raises `BrokerError`."""
     router = Router(config, lambda rig: True, _Places)
     listeners = {rig: Listener(rig, settings) for rig, settings in router.rigs.items()}
     turned_away: dict[str, str] = {}
     room = MAX_VALUES_KEPT
-    async with connect(config.mqtt) as client:
-        await client.listen_to(router.filters)
-        async for message in client.receive_for(seconds):
+    found, dotted = Findings(), DottedFilters(router.filters)
+
+    async def hear(client: Connection) -> None:
+        nonlocal room
+        async for message in _messages(client, seconds):
+            topic = dotted.restore(message.topic) or message.topic
             try:
-                for rig in router.route(message.topic):
+                for rig in router.route(topic):
                     if rig not in listeners:
                         listeners[rig] = Listener(rig, router.rigs[rig])
-                    room = listeners[rig].hear(message.topic, bytes(message.payload), room)
+                    room = listeners[rig].hear(topic, bytes(message.payload), room)
             except Rejected as error:
-                turned_away.setdefault(str(error), message.topic)
+                turned_away.setdefault(str(error), topic)
+
+    async with AsyncExitStack() as stack:
+        clients = await subscribe_to_all(config.mqtt, router.filters, stack, found)
+        async with task_group() as tasks:
+            for client in clients:
+                tasks.create_task(hear(client))
+    await try_sessions(config.mqtt, found)
+    await try_names(config.mqtt, list(router.rigs), found)
     hearings = [each.conclude(seconds) for each in listeners.values()]
     for table, settings in config.rigs.items():
         if settings.max_rigs:
@@ -58,16 +77,24 @@ async def listen(config: Config, seconds: float) -> list[Hearing]:
             hearings += [hearing] if hearing.problems else []
     if seconds and (silent := [each for each in hearings if not each.messages]):
         await _suggest_topics(config, router, silent)
-    return hearings
+    return hearings, found
+
+
+async def _messages(client: Connection, seconds: float) -> AsyncIterator[MQTTMessage]:
+    """Each message of the next `seconds`, acknowledged at once."""
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        client.acknowledge(group := await client.receive(left))
+        for message in group:
+            yield message
 
 
 async def _suggest_topics(config: Config, router: Router, silent: list[Hearing]) -> None:
     """A silent rig's messages are most often on a topic that is spelt another way."""
     others: set[str] = set()
     with suppress(BrokerError):  # Not every broker lets us hear everything.
-        async with connect(config.mqtt) as client:
-            await client.listen_to(["#"])
-            async for message in client.receive_for(BROWSE_S):
+        async with subscribed(config.mqtt, ["#"]) as held:
+            async for message in _messages(held.client, BROWSE_S if held.granted else 0):
                 if len(others) < MAX_TOPICS and not message.retain:
                     others.add(message.topic)
     ours = {topic for each in router.filters for topic in others if matches(each, topic)}

@@ -1,17 +1,20 @@
-"""Connections to the broker. Whatever reaches into aiomqtt's private parts is in this file."""
+"""A connection to the broker: paho-mqtt's client, driven by asyncio's loop.
+
+aiomqtt acknowledges a message on arrival and hides the flags of CONNACK, so it cannot serve here.
+"""
 
 import asyncio
-import logging
 import secrets
 import socket
-import time
-from collections.abc import AsyncIterator, Awaitable, Iterable
+import ssl
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
-import aiomqtt
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
 
 from rigwatch.config import MqttSettings
 from rigwatch.core.errors import RigwatchError
@@ -19,175 +22,259 @@ from rigwatch.io.tls import tls_context
 
 TIMEOUT_S = 10
 KEEPALIVE_S = 15
-FILTERS_AT_ONCE = 100
-# By default, Mosquitto sends no more than this until it has an acknowledgement.
 GROUP = 20
 GROUP_WAIT_S = 0.05
-
-Answer = TypeVar("Answer")
-
-# Every failure also arrives as an exception, which is reported once, with its context.
-_UNHEARD = logging.Logger("mqtt", logging.CRITICAL)
+# A flood of messages must leave the loop time for other work.
+READS_AT_ONCE = 100
+NO_LOGIN = "does it want TLS, or a client certificate?"
+# The packet id 0 is never used, so it can stand for CONNECT.
+_LOGIN = 0
 
 
 class BrokerError(RigwatchError):
     """The broker could not be reached, refused us, or went away."""
 
 
-class Connection(aiomqtt.Client):
-    """A client that hands messages over in groups, and acknowledges them only when told to."""
+class HungUp(BrokerError):
+    """The connection ended. In MQTT 3.1.1 this is also how a broker refuses a packet."""
+
+
+class Publication(NamedTuple):
+    topic: str
+    payload: bytes
+    retain: bool = False
+
+
+def address_of(broker: MqttSettings) -> tuple[str, int]:
+    address = urlsplit(broker.url)
+    return address.hostname or "", address.port or (8883 if broker.uses_tls else 1883)
+
+
+def new_client_id() -> str:
+    """A broker may admit clients by the start of their ids."""
+    return f"rigwatch{secrets.token_hex(7)}"
+
+
+class Connection:
+    """Hands messages over in groups, and acknowledges them only when told to.
+
+    `resumed` says whether the broker still had the session.
+    """
 
     def __init__(self, broker: MqttSettings, session: str | None, resume: bool) -> None:
-        address = urlsplit(broker.url)
-        super().__init__(
-            address.hostname or "",
-            address.port or (8883 if broker.uses_tls else 1883),
-            username=broker.username,
-            password=broker.password.get_secret_value() if broker.password else None,
-            tls_context=tls_context(broker) if broker.uses_tls else None,
-            # A broker may admit clients by the start of their ids.
-            identifier=session or f"rigwatch{secrets.token_hex(7)}",
+        self._broker, self._loop = broker, asyncio.get_running_loop()
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2,
+            session or new_client_id(),
             clean_session=not resume,
-            keepalive=KEEPALIVE_S,
-            logger=_UNHEARD,
-            # Acknowledgements are tiny, and the broker sends nothing more until it has them.
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            reconnect_on_failure=False,
+            manual_ack=True,
         )
+        if broker.username:
+            password = broker.password.get_secret_value() if broker.password else None
+            client.username_pw_set(broker.username, password)
+        if broker.uses_tls:
+            client.tls_set_context(tls_context(broker))
+        self.resumed = False
         self._inbox: list[MQTTMessage] = []
+        self._unacknowledged = 0
+        # The most that the broker has sent without an acknowledgement. MQTT 3.1.1 does not give
+        # its limit, which by default is 20 on Mosquitto and 10 on RabbitMQ.
+        self._most_in_flight = 1
+        self._answers: dict[int, Any] = {}
+        self._ended: str | None = None
         self._stirred = asyncio.Event()
-        self._dialled: asyncio.Future[None] = self._loop.create_future()
-        self._client.manual_ack_set(True)
-        self._client.on_message = lambda _client, _data, message: self._take(message)
-        self._disconnected.add_done_callback(self._hang_up)
+        self._timer: asyncio.TimerHandle | None = None
 
-    async def listen_to(self, filters: Iterable[str]) -> None:
-        """Subscribe at QoS 1. A filter that the broker refuses is an error."""
-        for some in _in_batches(filters):
-            codes = await self.subscribe([(each, 1) for each in some])
-            for each, code in zip(some, codes, strict=False):
-                if code not in (0, 1):
-                    raise aiomqtt.MqttError(f"the subscription to {each} was refused")
+    async def open(self) -> None:
+        dial = self._loop.run_in_executor(None, self._dial)
+        try:
+            failure = await asyncio.shield(dial)
+        except asyncio.CancelledError:
+            # The thread goes on to open the socket.
+            dial.add_done_callback(lambda _: self._close_socket())
+            raise
+        if failure:
+            raise BrokerError(self._about(failure))
+        try:
+            self._attach()
+            flags, reason = await self._answer(_LOGIN)
+            if reason.is_failure:
+                raise BrokerError(self._about(f"it refused the login: {reason}"))
+        except BaseException as error:
+            self.close()
+            if isinstance(error, HungUp):
+                raise BrokerError(self._about(f"it hung up; {NO_LOGIN}")) from None
+            raise
+        self.resumed = flags.session_present
 
-    async def stop_listening_to(self, filters: Iterable[str]) -> None:
-        for some in _in_batches(filters):
-            await self.unsubscribe(some)
+    def close(self) -> None:
+        """Send what is waiting and a goodbye, as far as that takes no waiting."""
+        if not self._ended:
+            self._client.disconnect()
+            self._client.loop_write()
+        self._end("the connection was closed")
+
+    async def subscribe(self, filters: Sequence[str]) -> dict[str, int | None]:
+        """Ask for QoS 1 in one packet. Returns each filter's QoS, or None if it was refused."""
+        self._check()
+        _, packet = self._client.subscribe([(each, 1) for each in filters])
+        codes: list[ReasonCode] = await self._answer(packet)
+        granted = [None if code.is_failure else code.value for code in codes]
+        return dict.fromkeys(filters) | dict(zip(filters, granted, strict=False))
+
+    async def unsubscribe(self, filters: Sequence[str]) -> None:
+        self._check()
+        await self._answer(self._client.unsubscribe(list(filters))[1])
+
+    async def publish(self, publications: Iterable[Publication]) -> None:
+        """Send at QoS 1, and wait until the broker has acknowledged them all."""
+        self._check()
+        sent = [self._client.publish(x.topic, x.payload, 1, x.retain) for x in publications]
+        for each in sent:
+            await self._answer(each.mid)
 
     async def receive(self, patience: float) -> list[MQTTMessage]:
         """The next group of messages, which is empty if none comes in `patience` seconds."""
-        if await self._gather(1, patience):
-            await self._gather(GROUP, GROUP_WAIT_S)
-        group, self._inbox = self._inbox, []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience) as deadline:
+                while not self._inbox:
+                    await self._news()
+                deadline.reschedule(self._loop.time() + GROUP_WAIT_S)
+                while not (self._has_group() or self._ended):
+                    await self._news()
+        self._most_in_flight = max(self._most_in_flight, self._unacknowledged)
+        group, self._inbox, self._unacknowledged = self._inbox, [], 0
         return group
-
-    async def receive_for(self, seconds: float) -> AsyncIterator[MQTTMessage]:
-        """Each message of the next `seconds`, acknowledged at once."""
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            self.acknowledge(group := await self.receive(left))
-            for message in group:
-                yield message
 
     def acknowledge(self, messages: Iterable[MQTTMessage]) -> None:
         """Let the broker forget `messages`. MQTT wants this done in order of arrival."""
-        for message in messages:
+        for message in () if self._ended else messages:
             self._client.ack(message.mid, message.qos)
 
-    def close(self) -> None:
-        """Close the socket, which aiomqtt leaves open after a failed or cancelled login."""
-        if self._dialled.done():
-            self._client._sock_close()
-        else:
-            self._dialled.add_done_callback(lambda _: self.close())
+    def _has_group(self) -> bool:
+        return len(self._inbox) >= GROUP or self._unacknowledged >= self._most_in_flight
 
-    async def _gather(self, count: int, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while len(self._inbox) < count:
-                    if self._disconnected.done():
-                        raise aiomqtt.MqttError("the connection was lost")
-                    self._stirred.clear()
-                    await self._stirred.wait()
-        return bool(self._inbox)
+    def _about(self, what: object) -> str:
+        return f"the broker at {self._broker.url}: {what}"
 
-    def _take(self, message: MQTTMessage) -> None:
-        self._inbox.append(message)
-        if len(self._inbox) == 1 or len(self._inbox) >= GROUP:
-            self._stirred.set()
+    def _check(self) -> None:
+        if self._ended:
+            raise HungUp(self._about(self._ended))
 
-    def _hang_up(self, disconnected: asyncio.Future[None]) -> None:
-        disconnected.exception()  # Or asyncio would print it.
+    async def _news(self) -> None:
+        self._check()
+        self._stirred.clear()
+        await self._stirred.wait()
+
+    async def _answer(self, packet: int | None) -> Any:
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                while packet not in self._answers:
+                    await self._news()
+        except TimeoutError:
+            raise BrokerError(self._about(f"no answer in {TIMEOUT_S} s")) from None
+        return self._answers.pop(packet)
+
+    # The socket
+
+    def _dial(self) -> OSError | None:
+        """This blocks on the host's name and on TLS, so it runs in a thread, with no callbacks."""
+        try:
+            self._client.connect(*address_of(self._broker), KEEPALIVE_S)
+        except OSError as error:
+            return error
+        return None
+
+    def _attach(self) -> None:
+        """See "External event loop support" in paho-mqtt's manual."""
+        client, loop = self._client, self._loop
+        if not (sock := cast(socket.socket | None, client.socket())):
+            raise HungUp
+        # Acknowledgements are tiny, and the broker sends nothing more until it has them.
+        with suppress(OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.on_socket_register_write = lambda *_: loop.add_writer(sock, client.loop_write)
+        client.on_socket_unregister_write = lambda *_: self._unwatch_writes(sock)
+        client.on_socket_close = lambda *_: self._unwatch(sock)
+        client.on_disconnect = lambda *_: self._end("the connection was lost")
+        client.on_connect = self._on_connect
+        client.on_subscribe = lambda _c, _d, packet, codes, _p: self._on_answer(packet, codes)
+        client.on_unsubscribe = client.on_publish = lambda _c, _d, packet, *_: self._on_answer(
+            packet, None
+        )
+        client.on_message = lambda _c, _d, message: self._on_message(message)
+        loop.add_reader(sock, self._read, sock)
+        if client.want_write():
+            loop.add_writer(sock, client.loop_write)
+        self._keep_alive()
+
+    def _read(self, sock: socket.socket) -> None:
+        """paho reads one packet at a call. What TLS has decrypted no longer wakes the loop."""
+        reads, before = 0, -1
+        try:
+            while not self._ended and (
+                (len(self._inbox) > before and reads < READS_AT_ONCE)
+                or (isinstance(sock, ssl.SSLSocket) and sock.pending())
+            ):
+                reads, before = reads + 1, len(self._inbox)
+                self._client.loop_read()
+        except Exception as error:  # paho has no one exception for a packet that it cannot parse.
+            self._end(f"it sent what is not MQTT ({error!r})")
+
+    def _keep_alive(self) -> None:
+        self._timer = self._loop.call_later(1, self._keep_alive)
+        self._client.loop_misc()
+
+    def _on_connect(
+        self, _client: Client, _data: object, flags: ConnectFlags, reason: ReasonCode, _: object
+    ) -> None:
+        self._on_answer(_LOGIN, (flags, reason))
+
+    def _on_answer(self, packet: int, answer: object) -> None:
+        self._answers[packet] = answer
         self._stirred.set()
 
-    def _client_connect(self) -> None:
-        """This runs in a thread, which goes on to open the socket even if we are cancelled."""
-        try:
-            super()._client_connect()
-        finally:
-            self._loop.call_soon_threadsafe(self._dialled.set_result, None)
+    def _on_message(self, message: MQTTMessage) -> None:
+        self._inbox.append(message)
+        self._unacknowledged += message.qos > 0
+        if len(self._inbox) == 1 or self._has_group():
+            self._stirred.set()
 
-    async def _wait_for(self, fut: Awaitable[Answer], timeout: float | None) -> Answer:
-        """aiomqtt's own waits on after the connection is lost, and can lose a cancellation."""
-        answer = asyncio.ensure_future(fut)
-        try:
-            either = (answer, self._disconnected)
-            await asyncio.wait(either, timeout=TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
-            if answer.done():
-                return answer.result()
-        finally:
-            if answer is not self._disconnected:
-                answer.cancel()
-        if self._disconnected.done():
-            raise aiomqtt.MqttError(f"the connection was lost ({self._disconnected.exception()})")
-        raise aiomqtt.MqttError(f"no answer in {TIMEOUT_S} s")
+    def _end(self, why: str) -> None:
+        self._ended = self._ended or why
+        self._stirred.set()
+        if self._timer:
+            self._timer.cancel()
+        self._close_socket()
 
-    def _on_socket_register_write(self, client: Client, userdata: object, sock: Any) -> None:
-        """aiomqtt's own watches the descriptor even if the socket has been closed meanwhile."""
+    def _close_socket(self) -> None:
+        if sock := cast(socket.socket | None, self._client.socket()):
+            self._unwatch(sock)
+            sock.close()
 
-        def write() -> None:
-            try:
-                client.loop_write()
-            except Exception as error:
-                if not self._disconnected.done():
-                    self._disconnected.set_exception(error)
+    def _unwatch(self, sock: socket.socket) -> None:
+        self._unwatch_writes(sock)
+        if sock.fileno() >= 0:
+            self._loop.remove_reader(sock)
 
-        def watch() -> None:
-            if sock.fileno() >= 0:
-                self._loop.add_writer(sock.fileno(), write)
-
-        self._loop.call_soon_threadsafe(watch)
-
-    def _on_disconnect(self, *details: object) -> None:
-        # aiomqtt overlooks a broker that hangs up before the login is answered.
-        if not self._connected.done():
-            why = "it hung up; does it want TLS, or a client certificate?"
-            self._connected.set_exception(aiomqtt.MqttError(why))
-        super()._on_disconnect(*details)  # type: ignore[arg-type]
+    def _unwatch_writes(self, sock: socket.socket) -> None:
+        if sock.fileno() >= 0:
+            self._loop.remove_writer(sock)
 
 
 @asynccontextmanager
 async def connect(
     broker: MqttSettings, session: str | None = None, *, resume: bool = False
 ) -> AsyncIterator[Connection]:
-    """A connected client. Any MQTT failure, also inside the block, becomes a `BrokerError`.
+    """A connected client, whose every failure is a `BrokerError`.
 
     With `resume`, the broker keeps the `session` while we are away, and each message until it is
     acknowledged. Without, whatever it kept for the `session` is discarded.
     """
     client = Connection(broker, session, resume)
+    await client.open()
     try:
-        await client.__aenter__()
-        try:
-            yield client
-        finally:
-            # A failed goodbye must not hide what ended the block, least of all a cancellation.
-            with suppress(aiomqtt.MqttError):
-                await client.__aexit__(None, None, None)
-    except aiomqtt.MqttError as error:
-        raise BrokerError(f"the broker at {broker.url}: {error}") from None
+        yield client
     finally:
         client.close()
-
-
-def _in_batches(filters: Iterable[str]) -> list[list[str]]:
-    ordered = sorted(filters)
-    return [ordered[at : at + FILTERS_AT_ONCE] for at in range(0, len(ordered), FILTERS_AT_ONCE)]

@@ -1,19 +1,38 @@
 """Blocks of samples onto MQTT, in rigwatch's own payload, at the pace of a live rig or faster."""
 
 import asyncio
+import logging
 import math
+import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+import aiomqtt
 
 from rigwatch.config import MqttSettings, check_rig_name
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
-from rigwatch.io.mqtt import BrokerError, connect
+from rigwatch.io.mqtt import (
+    KEEPALIVE_S,
+    NO_LOGIN,
+    TIMEOUT_S,
+    BrokerError,
+    address_of,
+    new_client_id,
+)
+from rigwatch.io.tls import tls_context
 
 RECONNECT_S = 60.0
 RETRY_S = 0.5
 # At 25 bytes or less for each value, a message stays under a megabyte.
 MAX_VALUES = 40_000
+# And with this many, under the 128 KB of AWS IoT Core.
+FEWER_VALUES = 4_000
+
+# Every failure also arrives as an exception, which is reported once, with its context.
+_UNHEARD = logging.Logger("mqtt", logging.CRITICAL)
 
 
 async def publish(
@@ -26,31 +45,78 @@ async def publish(
     """Send `blocks` at `speed` times real time; at speed 0, as fast as the broker takes them.
 
     Each message waits for the broker's acknowledgement. A broker that goes away is retried for
-    `RECONNECT_S`, and gets the unacknowledged message again. `blocks` is read off the event loop,
-    and an empty one only marks time.
+    `RECONNECT_S`, and gets the unacknowledged message again: in parts, if it may have been too
+    large. `blocks` is read off the event loop, and an empty one only marks time.
     """
     topic, speed = f"rigwatch/{check_rig_name(rig)}/samples", speed or math.inf
     # Four messages a second keep a page lively; longer ones spare the broker's queue.
-    messages = _cut(blocks, seconds=min(1.0, speed / 4))
+    seconds = min(1.0, speed / 4)
+    messages = _cut(blocks, seconds, MAX_VALUES)
     block = await asyncio.to_thread(next, messages, None)
     if block is None:
         return
     origin, began, seq, give_up = block.start, time.monotonic(), 0, -math.inf
     while block is not None:
+        logged_in = False
         try:
-            async with connect(broker) as client:
+            async with _client(broker) as client:
+                logged_in = True
                 while block is not None:
                     await _sleep(began + (block.end - origin) / speed - time.monotonic())
                     if len(block):
-                        await client.publish(topic, encode(block, seq), qos=1)
+                        await _send(client, topic, encode(block, seq))
                         seq, give_up = seq + 1, math.inf
                     on_sent(block)
                     block = await asyncio.to_thread(next, messages, None)
-        except BrokerError:
+        except aiomqtt.MqttError as error:
+            await _sleep(0)
+            if block is None:
+                return
+            if logged_in and len(block) * len(block.channels) > FEWER_VALUES:
+                messages = _cut(chain([block], messages), seconds, FEWER_VALUES)
+                block = next(messages)
+                continue
             give_up = min(give_up, time.monotonic() + RECONNECT_S)
             if time.monotonic() > give_up:
-                raise
+                hint = f"; {NO_LOGIN}" if "timed out" in str(error) and not logged_in else ""
+                raise BrokerError(f"the broker at {broker.url}: {error}{hint}") from None
             await _sleep(RETRY_S)
+
+
+def _client(broker: MqttSettings) -> aiomqtt.Client:
+    return aiomqtt.Client(
+        *address_of(broker),
+        username=broker.username,
+        password=broker.password.get_secret_value() if broker.password else None,
+        tls_context=tls_context(broker) if broker.uses_tls else None,
+        identifier=new_client_id(),
+        keepalive=KEEPALIVE_S,
+        timeout=TIMEOUT_S,
+        logger=_UNHEARD,
+        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+    )
+
+
+async def _send(client: aiomqtt.Client, topic: str, payload: bytes) -> None:
+    """aiomqtt's `publish` waits on after the connection is lost. Its `messages` do not."""
+
+    async def hang_up() -> None:
+        with suppress(aiomqtt.MqttError):
+            async for _ in client.messages:
+                pass
+
+    sent = asyncio.create_task(client.publish(topic, payload, qos=1))
+    lost = asyncio.create_task(hang_up())
+    try:
+        await asyncio.wait([sent, lost], return_when=asyncio.FIRST_COMPLETED)
+        if not sent.done():
+            raise aiomqtt.MqttError(
+                f"it hung up at a message on {topic!r}; does it allow that topic and size?"
+            )
+        sent.result()
+    finally:
+        sent.cancel()
+        lost.cancel()
 
 
 async def _sleep(seconds: float) -> None:
@@ -60,8 +126,8 @@ async def _sleep(seconds: float) -> None:
     await asyncio.sleep(seconds)
 
 
-def _cut(blocks: Iterable[Block], seconds: float) -> Iterator[Block]:
+def _cut(blocks: Iterable[Block], seconds: float, values: int) -> Iterator[Block]:
     for block in blocks:
-        size = max(1, min(round(seconds * block.rate), MAX_VALUES // len(block.channels)))
+        size = max(1, min(round(seconds * block.rate), values // len(block.channels)))
         for first in range(0, len(block) or 1, size):
             yield block.cut(first, first + size)

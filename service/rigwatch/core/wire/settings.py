@@ -14,6 +14,11 @@ DEFAULT_TOPIC = f"rigwatch/{RIG}/samples"
 
 
 def _topic(topic: str) -> str:
+    # A shared subscription deals a rig's messages out among its members, and we need them all.
+    if topic.startswith("$share/"):
+        topic = topic.removeprefix("$share/").partition("/")[2]
+        if not topic:
+            raise ValueError("a shared subscription is written $share/GROUP/FILTER")
     levels = topic.split("/")
     partial = any(mark in level and level != mark for level in levels for mark in ("+", "#", RIG))
     if partial or "#" in levels[:-1] or levels.count(RIG) > 1:

@@ -1,5 +1,8 @@
 """Which topics a rig listens to, and which rig a topic belongs to."""
 
+from collections.abc import Collection
+from itertools import islice
+
 from rigwatch.core.wire.settings import RIG, SourceSettings
 
 
@@ -29,3 +32,27 @@ def rig_of(source: SourceSettings, topic: str) -> str | None:
         if matches(pattern.replace(RIG, "+"), topic):
             return topic.split("/")[pattern.split("/").index(RIG)] or None
     return None
+
+
+class DottedFilters:
+    """RabbitMQ delivers `a.b/c` as `a/b/c`. This undoes that, for the dots that filters spell."""
+
+    def __init__(self, filters: Collection[str]) -> None:
+        self._filters = filters
+        self._patterns = [each for each in filters if set(each) & set("+#")]
+        self._dotted = {each.replace(".", "/"): each for each in sorted(filters) if "." in each}
+        self._dotted_patterns = sorted(each for each in self._patterns if "." in each)
+
+    def restore(self, topic: str) -> str | None:
+        """The topic as it was sent, if no filter takes it as it came."""
+        if not self._dotted or topic in self._filters:
+            return None
+        if any(matches(each, topic) for each in self._patterns):
+            return None
+        for pattern in self._dotted_patterns:
+            if matches(pattern.replace(".", "/"), topic):
+                levels = iter(topic.split("/"))
+                wanted = (each for each in pattern.split("/") if each != "#")
+                joined = [".".join(islice(levels, each.count(".") + 1)) for each in wanted]
+                return "/".join([*joined, *levels])
+        return self._dotted.get(topic)

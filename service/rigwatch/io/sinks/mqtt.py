@@ -1,6 +1,5 @@
 """Events as JSON on `rigwatch/<rig>/…`."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -8,9 +7,14 @@ import msgspec
 
 from rigwatch.config import MqttSettings
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.io.mqtt import connect
-from rigwatch.io.sinks.base import Send
+from rigwatch.io.mqtt import Connection, HungUp, Publication
+from rigwatch.io.sinks.base import Refused, Send, Unavailable
 from rigwatch.io.tls import tls_context
+
+# What any broker that takes our messages at all should take.
+PROBE = Publication("rigwatch/probe", b"{}")
+# Hang-ups at one message, each between two others that were taken, before it counts as refused.
+HANG_UPS = 2
 
 _LEAVES = {WindowEvent: "equation", AlertEvent: "alerts", BaselineEvent: "baseline"}
 
@@ -23,6 +27,8 @@ class MqttSink:
 
     def __init__(self, broker: MqttSettings) -> None:
         self._broker = broker
+        self._client: Connection | None = None
+        self._last_taken: list[Publication] = []
         if broker.uses_tls:
             tls_context(broker)
 
@@ -35,16 +41,54 @@ class MqttSink:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Send]:
-        async with connect(self._broker) as client:
+        try:
+            yield self._send
+        finally:
+            self._close()
 
-            async def publish(body: bytes) -> None:
-                topic, _, payload = body.partition(b"\n")
-                retain = not topic.endswith(b"/alerts")
-                await client.publish(topic.decode(), payload, qos=1, retain=retain)
+    async def _send(self, bodies: Sequence[bytes]) -> None:
+        """MQTT 3.1.1 refuses a message by hanging up, which an outage does too."""
+        parts = (body.partition(b"\n") for body in bodies)
+        batch = [Publication(t.decode(), x, not t.endswith(b"/alerts")) for t, _, x in parts]
+        # The connection may have been lost while it was idle.
+        if await self._takes(batch) or await self._takes(batch):
+            self._last_taken = batch[-1:]
+            return
+        if len(batch) > 1:
+            raise Refused("the broker hung up")
+        for _ in range(HANG_UPS):
+            await self._check_it_takes_others()
+            if await self._takes(batch):
+                return
+        await self._check_it_takes_others()
+        raise Refused(
+            f"the broker hangs up at a message of {len(batch[0].payload):,} bytes on "
+            f"{batch[0].topic!r}, and takes others. Check its access rules and its limit on size. "
+            "NATS takes no space in a rig's name, and its older versions no dot"
+        )
 
-            async def send(bodies: Sequence[bytes]) -> None:
-                for failure in await asyncio.gather(*map(publish, bodies), return_exceptions=True):
-                    if failure:
-                        raise failure
+    async def _check_it_takes_others(self) -> None:
+        for other in (PROBE, *self._last_taken):
+            if await self._takes([other]):
+                return
+        raise Unavailable(
+            f"the broker at {self._broker.url} hangs up at every message, even on {PROBE.topic}; "
+            "does it let us publish, and at QoS 1?"
+        )
 
-            yield send
+    async def _takes(self, batch: Sequence[Publication]) -> bool:
+        if not self._client:
+            client = Connection(self._broker, None, resume=False)
+            await client.open()
+            self._client = client
+        try:
+            await self._client.publish(batch)
+        except HungUp:
+            self._close()
+            return False
+        return True
+
+    def _close(self) -> None:
+        if self._client:
+            self._client.close()
+        self._client = None

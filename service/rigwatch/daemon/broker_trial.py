@@ -1,0 +1,86 @@
+"""What `check` finds out about the broker itself."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+
+from rigwatch.config import MqttSettings
+from rigwatch.io.mqtt import BrokerError, Connection, connect, new_client_id
+from rigwatch.io.sinks import Refused, Unavailable
+from rigwatch.io.sinks.mqtt import PROBE, MqttSink
+from rigwatch.io.subscriptions import refusal, subscribed
+
+ECHO_S = 2.0
+
+
+@dataclass(slots=True)
+class Findings:
+    """With `failures` something cannot work. With `warnings` it works, at some risk."""
+
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def subscribe_to_all(
+    broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: Findings
+) -> list[Connection]:
+    """As many clients as it takes, since a broker may limit the filters of each session."""
+    sessions = [await stack.enter_async_context(subscribed(broker, filters))]
+    refused = sessions[0].refused
+    with suppress(BrokerError):
+        while refused and sessions[-1].granted:
+            sessions.append(await stack.enter_async_context(subscribed(broker, refused)))
+            refused = sessions[-1].refused
+    sessions = [each for each in sessions if each.granted]
+    if refused:
+        found.failures.append(refusal(refused, granted=0))
+    if len(sessions) > 1:
+        found.warnings.append(
+            f"It took only {len(sessions[0].granted):,} of the {len(filters):,} filters in one "
+            f"session. Each shard is a session, so set `shards` well above {len(sessions)}."
+        )
+    if unsafe := [each for session in sessions for each in session.at_qos_0]:
+        found.warnings.append(
+            f"It granted only QoS 0 for {unsafe[0]!r}, so messages sent while the daemon is away "
+            "will be lost. Let it grant QoS 1."
+        )
+    return [each.client for each in sessions]
+
+
+async def try_sessions(broker: MqttSettings, found: Findings) -> None:
+    """With a session of our own: resuming the daemon's would throw the daemon off it."""
+    session = new_client_id()
+    with suppress(BrokerError):  # Not every broker lets us subscribe to this topic.
+        try:
+            async with subscribed(broker, [PROBE.topic], session) as held:
+                pass
+            async with connect(broker, session, resume=True) as client:
+                if held.granted and not client.resumed:
+                    found.warnings.append(
+                        "It lost a session as soon as we left, so messages sent while the daemon "
+                        "is away will be lost. Let it keep sessions."
+                    )
+        finally:
+            async with connect(broker, session):
+                pass
+
+
+async def try_names(broker: MqttSettings, rigs: Sequence[str], found: Findings) -> None:
+    """A rig's name is in the topics of its events, and some brokers refuse or change it."""
+    for mark in " .":
+        if rig := next((each for each in rigs if mark in each), None):
+            topic = f"rigwatch/{rig}/probe"
+            try:
+                async with MqttSink(broker).open() as send, subscribed(broker, [topic]) as held:
+                    await send([topic.encode() + b"\n" + PROBE.payload])
+                    echoes = await held.client.receive(ECHO_S if held.granted else 0)
+            except Refused as error:
+                found.failures.append(f"The events of {rig!r} cannot be published: {error}.")
+            except (Unavailable, BrokerError) as error:
+                found.warnings.append(f"The name {rig!r} could not be tried: {error}")
+            else:
+                if echoes and echoes[0].topic != topic:
+                    found.warnings.append(
+                        f"It turns {topic!r} into {echoes[0].topic!r}, so a subscriber to "
+                        f"'rigwatch/+/alerts' will miss the alerts of {rig!r}. Rename the rig."
+                    )
