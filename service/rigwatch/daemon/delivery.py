@@ -7,12 +7,19 @@ from rigwatch.daemon.health import Trouble, commit
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.io.mqtt import BrokerError
-from rigwatch.io.sinks import Refused, Send, Sink, Unavailable
+from rigwatch.io.sinks import Declined, Refused, Send, Sink, Unavailable
 from rigwatch.io.state.store import Store
 
 # A pause when there is no backlog, so that events travel in batches.
 GATHER_S = 0.25
 LONGEST_RETRY_AFTER_S = 3600.0
+# An event is set aside if it is declined this often both before and after a later one is taken.
+DECLINES = 5
+# To find that later one, these many of the oldest are tried, and then the newest in sight.
+OLDEST_TRIED = 10
+IN_SIGHT = 1000
+
+Parcel = tuple[int, bytes]
 
 
 class Courier:
@@ -24,6 +31,7 @@ class Courier:
         self.disk = Trouble("state")
         self._stirred = asyncio.Event()
         self._finishing = False
+        self._declines = 0
 
     def wake(self) -> None:
         """There may be something new in the outbox."""
@@ -39,16 +47,24 @@ class Courier:
             try:
                 async with self.sink.open() as send:
                     while batch := await self._next_batch():
-                        await self._deliver(send, batch)
+                        if self._declines >= DECLINES:
+                            await self._look_past(send)
+                        else:
+                            await self._deliver(send, batch)
+                        self._declines = 0
                         self.outage.clear()
                         if len(batch) < self.sink.batch and not self._finishing:
                             await asyncio.sleep(GATHER_S)
             except BrokerError as error:
                 await self.outage.back_off(error)
+            except Declined as error:
+                self._declines += 1
+                await self._back_off_until_more_comes(error)
             except Unavailable as error:
+                self._declines = 0
                 await self.outage.back_off(error, min(error.retry_after, LONGEST_RETRY_AFTER_S))
 
-    async def _next_batch(self) -> list[tuple[int, bytes]]:
+    async def _next_batch(self) -> list[Parcel]:
         store, sink = self._store, self.sink
         while True:
             self._stirred.clear()
@@ -57,17 +73,73 @@ class Courier:
                 return batch
             await self._stirred.wait()
 
-    async def _deliver(self, send: Send, batch: Sequence[tuple[int, bytes]]) -> None:
+    async def _deliver(self, send: Send, batch: Sequence[Parcel]) -> None:
         """A batch that is refused is halved, until only the events at fault are left."""
-        name, refusal = self.sink.name, None
         try:
             await send([body for _, body in batch])
         except Refused as error:
             if half := len(batch) // 2:
                 await self._deliver(send, batch[:half])
                 await self._deliver(send, batch[half:])
+            else:
+                await self.sink.rehearse(aloud=False)
+                await self._settle(batch, str(error))
+        else:
+            await self._settle(batch)
+
+    async def _look_past(self, send: Send) -> None:
+        """Tell an outage from events that are always declined, by whether a later one is taken."""
+        waiting = await self._waiting()
+        if not waiting:
+            return
+        declined: list[Parcel] = []
+        tried = waiting[:OLDEST_TRIED] + waiting[OLDEST_TRIED:][-1:]
+        for parcel in tried:
+            try:
+                await send([parcel[1]])
+                break
+            except Declined:
+                if parcel == tried[-1]:
+                    raise
+                declined.append(parcel)
+        for each in declined:
+            if not await self._is_refused(send, each):
+                # The later one stays, and is sent again in its turn: the last word must be right.
+                await self._settle([each])
                 return
-            refusal = str(error)
+        if waiting[len(declined) :][:1] == [parcel]:
+            await self._settle([parcel])
+
+    async def _is_refused(self, send: Send, parcel: Parcel) -> bool:
+        """Send it up to `DECLINES` times, and set it aside if it is never taken."""
+        for tries in range(1, DECLINES + 1):
+            try:
+                await send([parcel[1]])
+                return False
+            except Declined as error:
+                why = f"{error}, and took a later message"
+            await asyncio.sleep(GATHER_S * tries)
+        await self._settle([parcel], why)
+        return True
+
+    async def _back_off_until_more_comes(self, error: Declined) -> None:
+        """A new event must not wait out the long pauses of one that is always declined."""
+        before = len(await self._waiting())
+        pause = asyncio.create_task(self.outage.back_off(error))
+        try:
+            while not (await asyncio.wait([pause], timeout=1))[0]:
+                if before < OLDEST_TRIED and len(await self._waiting()) > before:
+                    return
+        finally:
+            pause.cancel()
+
+    async def _waiting(self) -> list[Parcel]:
+        store = self._store
+        return await commit(store, self.disk, lambda: store.outgoing(self.sink.name, IN_SIGHT))
+
+    async def _settle(self, batch: Sequence[Parcel], refusal: str | None = None) -> None:
+        name = self.sink.name
+        if refusal:
             log.warning("an event was refused, and is set aside", part=name, why=refusal)
         await commit(self._store, self.disk, lambda: self._store.settle(batch, refusal))
         (self._metrics.refused if refusal else self._metrics.delivered).labels(name).inc(len(batch))

@@ -62,14 +62,13 @@ class Intake:
     def check_session(self, client: Connection) -> None:
         """Announce it if the broker has forgotten the subscriptions that it once granted."""
         with self._store.transaction():
-            if lost := not client.resumed and self._store.subscriptions():
+            if not client.resumed and self._store.subscriptions():
+                self._metrics.lost_sessions.inc()
+                log.error(
+                    "the broker has lost our session, and any messages sent while we were away",
+                    cure="turn on its persistence, and lengthen the expiry of its sessions",
+                )
                 self._store.note_subscriptions([])
-        if lost:
-            self._metrics.lost_sessions.inc()
-            log.error(
-                "the broker has lost our session, and any messages sent while we were away",
-                cure="turn on its persistence, and lengthen the expiry of its sessions",
-            )
 
     async def _listen(self) -> NoReturn:
         plan, wanted = self._plan, self._router.filters

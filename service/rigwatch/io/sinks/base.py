@@ -22,6 +22,10 @@ class Unavailable(RigwatchError):
         self.retry_after = retry_after
 
 
+class Declined(Unavailable):
+    """Not taken, for a reason that may lie in the event or in the destination."""
+
+
 class Sink(Protocol):
     """Each sink has an outbox under its `name`, from which it is sent `batch` events at most."""
 
@@ -41,5 +45,12 @@ class Sink(Protocol):
     async def rehearse(self, aloud: bool) -> str | None:
         """For `check`: try the destination, and say what was tried. Raises a `RigwatchError`.
 
-        Only if `aloud` may it send what a person would see.
+        Only if `aloud` may it send what a person would see. It is also tried before an event is
+        set aside, since a refusal means nothing from a destination that refuses everything.
         """
+
+
+def failure_of(status: int) -> Unavailable:
+    """What a receiver's HTTP status means. Some say that the fault is not in the message."""
+    kind = Unavailable if status in (408, 429, 502, 503, 504) else Declined
+    return kind(f"the receiver answered {status}")

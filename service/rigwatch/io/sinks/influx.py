@@ -25,6 +25,15 @@ from rigwatch.io.tls import tls_context
 TIMEOUT_S = 15
 # Malformed, too large, or at odds with what is stored. Anything else can be mended at the server.
 _FOR_GOOD = (400, 413, 422)
+# But version 3 also answers 400 when it is overloaded, denies access, cannot write its log, has
+# reached a limit or dislikes the database's name. So does a web server to plain HTTP on a TLS port.
+_OF_THE_SERVER = re.compile(
+    r"overloaded|access denied|Authentication error|Authorization header|write buffer error"
+    r"|(db|database|rp|namespace) name|would exceed|HTTPS"
+)
+# These may quote a point, and with it any words at all.
+_OF_THE_POINTS = re.compile(r"partial write|unable to parse|line protocol|column type")
+_OF_NO_POINTS = re.compile(r"was empty|requires points|no (data|points)|line protocol")
 
 Write = Callable[[bytes], None]
 
@@ -78,9 +87,12 @@ class InfluxSink:
 
     async def rehearse(self, aloud: bool) -> str:
         """A comment stores nothing. To refuse it for want of a point, a server has let us in."""
-        with suppress(Refused):
+        try:
             async with self.open() as send:
                 await send([b"# rigwatch check"])
+        except (Refused, Unavailable) as error:
+            if not _OF_NO_POINTS.search(str(error)):
+                raise Unavailable(str(error)) from None
         return self._settings.url
 
     @asynccontextmanager
@@ -143,7 +155,7 @@ class InfluxSink:
                 try:
                     api.write(settings.bucket, record=lines, write_precision="ns")
                 except ApiException as error:
-                    why = error.message if error.status else error.reason
+                    why = (error.message or error.body) if error.status else error.reason
                     raise self._failure(error.status, str(why), error.headers or {}) from None
 
             yield write
@@ -153,8 +165,7 @@ class InfluxSink:
             text = text.replace(secret.get_secret_value(), "…")
         answer = f"answered {status}: " if status else ""
         message = f"InfluxDB at {self._settings.url} {answer}{text.strip()[:300]}"
-        # A web server answers 400 to plain HTTP on its TLS port, which is no fault of the points.
-        if status in _FOR_GOOD and "HTTPS" not in text:
+        if status in _FOR_GOOD and (_OF_THE_POINTS.search(text) or not _OF_THE_SERVER.search(text)):
             return Refused(message)
         with suppress(urllib3.exceptions.InvalidHeader):
             wait = urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))

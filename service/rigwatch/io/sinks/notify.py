@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import logging
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -11,7 +12,7 @@ from rigwatch.config.files import Secret
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import AlertEvent, Event, Severity
 from rigwatch.core.settings import Settings
-from rigwatch.io.sinks.base import Send, Unavailable
+from rigwatch.io.sinks.base import Declined, Send, Unavailable, failure_of
 from rigwatch.io.threads import in_thread
 
 TIMEOUT_S = 60
@@ -37,21 +38,23 @@ class NotifySink:
     def __init__(self, name: str, settings: NotifySettings) -> None:
         import apprise  # Slow to load, and most daemons have no receiver.
 
-        logging.getLogger("apprise").disabled = True  # It quotes addresses, which are secrets.
+        logging.getLogger("apprise").propagate = False  # It quotes addresses, which are secrets.
         self.name, url = name, settings.url.get_secret_value()
         # Too few digits to give the secret away.
         self.address: str | None = hashlib.sha256(url.encode()).hexdigest()[:6]
         self._only_critical = settings.severity == "critical"
-        self._receiver = apprise.Apprise()
+        self._url, self._receiver = url, apprise.Apprise()
+        self._acknowledgements: dict[str, AlertEvent] = {}
         if not self._receiver.add(url):
             raise InputError(
                 f"{name}.url: Apprise knows no such address; for a webhook, write json://host/path"
             )
 
     def render(self, event: Event) -> bytes | None:
-        if not isinstance(event, AlertEvent) or (event.state == "updated" and event.acknowledged):
+        if not isinstance(event, AlertEvent) or self._only_acknowledges(event):
             return None
-        if self._only_critical and event.severity != "critical":
+        peak = event.peak_severity if event.state == "resolved" else None
+        if self._only_critical and "critical" not in (event.severity, peak):
             return None
         mood = "failure" if event.severity == "critical" else "warning"
         notice = {
@@ -65,6 +68,8 @@ class NotifySink:
         if not aloud:
             return None
         notice = {"title": "rigwatch: a test", "body": "Alerts will reach you this way."}
+        if self._url.startswith(("opsgenie:", "jira:")):
+            notice["notify_type"] = "warning"  # For plain information, these are sent nothing.
         await self._send([json.dumps(notice).encode()])
         return "a test message was sent"
 
@@ -72,13 +77,45 @@ class NotifySink:
     async def open(self) -> AsyncIterator[Send]:
         yield self._send
 
+    def _only_acknowledges(self, event: AlertEvent) -> bool:
+        """An alert's first acknowledged update is the acknowledgement. Later ones are news."""
+        if event.state == "updated" and event.acknowledged:
+            return self._acknowledgements.setdefault(event.id, event) == event
+        self._acknowledgements.pop(event.id, None)
+        return False
+
     async def _send(self, bodies: Sequence[bytes]) -> None:
         (notice,) = map(json.loads, bodies)
         try:
             async with asyncio.timeout(TIMEOUT_S):
-                # Named as text, so that Apprise escapes it for receivers that take HTML.
-                taken = await in_thread(lambda: self._receiver.notify(**notice, body_format="text"))
+                await in_thread(self._notify, notice)
         except TimeoutError:
             raise Unavailable(f"the receiver did not answer in {TIMEOUT_S} s") from None
-        if not taken:
-            raise Unavailable("the receiver could not be reached, or did not take the message")
+
+    def _notify(self, notice: dict[str, str]) -> None:
+        import apprise
+
+        from rigwatch.io.sinks import paging
+
+        body, mood = notice["body"], notice.get("notify_type", "info")
+        services = list(self._receiver)
+        if alert := re.search(r"\nAlert (\w+)\Z", body):
+            services = [paging.for_alert(each, alert[1], self._url) for each in services]
+        if mood == "success":
+            services = [each for each in services if not paging.close_by_alias(each, body)]
+        if not services:
+            return
+        # Named as text, so that Apprise escapes it for receivers that take HTML.
+        with apprise.Apprise(services).notify(body, notice["title"], mood, "text") as result:
+            if not result:
+                raise _failure(" ".join(each.message for each in result.logs()))
+
+
+def _failure(logged: str) -> Unavailable:
+    """Apprise gives the cause only in its log, in words that most of its plugins share."""
+    if status := re.search(r"error=(\d{3})\b", logged):
+        return failure_of(int(status[1]))
+    # Mail calls a refused message a connection error too, in other words.
+    if "connection error occurred" in logged.lower():
+        return Unavailable("the receiver could not be reached")
+    return Declined("the receiver could not be reached, or did not take the message")
