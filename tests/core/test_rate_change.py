@@ -34,7 +34,7 @@ def test_the_axis_is_judged_alike_at_another_rate(axis, up, down):  # noqa: F811
     assert_names(events, "1", -3)
 
 
-@pytest.mark.parametrize(("up", "down"), [(3, 4), (2, 1)])
+@pytest.mark.parametrize(("up", "down"), [(5, 4), (2, 1)])
 def test_silverbox_is_judged_alike_at_another_rate(silverbox, up, down):  # noqa: F811
     record = replace(silverbox[0], start=0.0)
     later = with_term(record, "x", -0.02 * (record.time > 120)).cut(45000, len(record))

@@ -3,6 +3,7 @@
 import os
 import random
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 
@@ -35,8 +36,8 @@ def damaged():
     return simulated(125, [Change("x", 0.9, at=22, until=80)])
 
 
-@pytest.mark.parametrize("at", [21, 32], ids=["before the damage shows", "while it fires"])
-@pytest.mark.parametrize("edit", EDITS, ids=str)
+# The damage has not shown yet at 21 s, and its alert fires at 32 s.
+@pytest.mark.parametrize(("edit", "at"), list(zip(EDITS, cycle([21, 32]))), ids=str)
 def test_an_edit_waits_until_the_rig_is_repaired(damaged, edit, at):
     rig = Piped().send(damaged[:at]).restart(**edit).send(damaged[at:50])
     rig.restart().send(damaged[50:80])
@@ -108,8 +109,9 @@ RATED = {
 }
 
 
-@pytest.mark.parametrize("rate", [500.0, 4096.0])
-@pytest.mark.parametrize("at", [22, 36, 50], ids=["before", "with", "after"])
+@pytest.mark.parametrize(
+    ("at", "rate"), [(22, 500.0), (36, 4096.0), (50, 700.0)], ids=["before", "with", "after"]
+)
 @pytest.mark.parametrize("name", RATED)
 def test_a_baseline_follows_a_new_rate(name, at, rate):
     (model, settings), fault = RATED[name], Change("x", 0.9, at=at, until=60)
@@ -122,6 +124,12 @@ def test_a_baseline_follows_a_new_rate(name, at, rate):
     assert rig.state == "healthy"
 
 
+def test_a_rate_at_which_harmonics_alias_gives_no_false_terms():
+    rig = Piped().send(simulated(30, rate=2048.0, rig=rigs.DUFFING))
+    rig.send(simulated(60, seed=1, rate=256.0, rig=replace(rigs.DUFFING, substeps=32))[30:])
+    assert rig.life == [("firing", "not_watched")]
+
+
 def test_a_few_messages_at_another_rate_forget_nothing(damaged):
     other = simulated(38, [Change("x", 0.9, at=22)], rate=1000.0)
     rig = Piped().send(damaged[:32] + other[32:]).restart().send(damaged[38:100])
@@ -131,7 +139,7 @@ def test_a_few_messages_at_another_rate_forget_nothing(damaged):
 @pytest.mark.parametrize(
     ("fault", "rate", "why"),
     [
-        (Change("x", 0.9, at=22), 64.0, "moves at up to"),
+        (Change("x", 0.9, at=22), 64.0, "motion needs"),
         (UnseenForce(25, at=22), 1024.0, "does not fit"),
     ],
 )

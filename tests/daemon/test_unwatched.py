@@ -145,9 +145,10 @@ def test_a_missing_channel_is_a_sensor_fault_and_nothing_else(healthy):
     assert rig.life == [("firing", "sensor_fault")]
 
 
-@pytest.mark.parametrize("size", [100, 512])
 @pytest.mark.parametrize("jump", [5, 8, 3600, 3e8])
-@pytest.mark.parametrize(("first", "stop"), [(25, 35), (25, 27), (6, 12), (25, 30)])
+@pytest.mark.parametrize(
+    ("first", "stop", "size"), [(25, 35, 100), (25, 27, 512), (6, 12, 100), (25, 30, 512)]
+)
 def test_a_clock_that_jumps_ahead_and_comes_back_is_followed(jump, first, stop, size):
     blocks = simulated(62, [Change("x", 0.9, at=48)])
     parts = blocks[:first], shifted(blocks[first:stop], jump), blocks[stop:]

@@ -9,22 +9,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rigwatch.core.discovery.calibrate import Calibration, calibrate
-from rigwatch.core.discovery.fit import force_scale, residual_weights
+from rigwatch.core.discovery.choice import discover
+from rigwatch.core.discovery.fit import Tuning, force_scale, residual_weights
 from rigwatch.core.discovery.record import Record
-from rigwatch.core.discovery.survey import check_window, survey
+from rigwatch.core.discovery.survey import Survey, check_window, survey
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Normal, nonlinear_part
-from rigwatch.core.drift.explanation import Explanation
+from rigwatch.core.drift.explanation import Account, Explanation
 from rigwatch.core.drift.symptoms import symptoms_in
-from rigwatch.core.errors import BadSamples, InputError
+from rigwatch.core.errors import BadSamples, CannotTell, InputError
+from rigwatch.core.regression.filters import Scales, filters_for
+from rigwatch.core.regression.gram import Gram, total
 from rigwatch.core.regression.model import Model
 from rigwatch.core.regression.rows import Run
+from rigwatch.core.regression.whitening import ORDER, at_row_rate, whiten
+from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.window.lens import Lens, Optics
 
-# A period of the filters' bandwidth needs this many samples.
-FEWEST_IN_PERIOD = 4.0
+# Samples in a period of the filters' bandwidth, and of the motion's. With two in the motion's, a
+# cubic spring's harmonics alias and pass for new terms.
+FEWEST_IN_PERIOD, FEWEST_IN_MOTION = 4.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -52,77 +57,95 @@ def converted(
     Raises `BadSamples` if it does not carry over, and `CannotTell` if the rig must move more first.
     """
     try:
-        return _converted(learnt, model, explanation, runs, rate, settings)
+        check_window(settings.window, rate)
+        scales = _scales_at(learnt.optics.survey, rate)
+        _check_channels(Lens(model, learnt.optics), learnt.baseline, explanation, runs)
+        noise = survey(model, runs, rate, settings.window).noise
+        lens = Lens(model, _optics_at(learnt.optics, scales, noise), explanation.corrections)
+        record = Record(lens.weighed, lens.corrected(runs), lens.optics.survey)
+        links = [
+            _link_at(learnt, lens, record, index, account, settings)
+            for index, account in enumerate(explanation.links)
+        ]
     except (BadSamples, InputError) as error:
         raise BadSamples(
             f"the rate has changed to {rate:g} Hz and the baseline cannot follow, because {error}. "
             f"Go back to {learnt.rate:g} Hz, or accept the rig as it is with `rebaseline`"
         ) from None
-
-
-def _converted(
-    learnt: BaselineAtRate,
-    model: Model,
-    explanation: Explanation,
-    runs: Sequence[Run],
-    rate: float,
-    settings: RigSettings,
-) -> BaselineAtRate:
-    old = learnt.optics
-    check_window(settings.window, rate)
-    bandwidth = min(old.survey.scales.bandwidth, rate / FEWEST_IN_PERIOD)
-    if bandwidth < min(old.survey.scales.bandwidth, old.survey.motion_bandwidth) / 2:
-        raise BadSamples(f"the rig moves at up to {old.survey.motion_bandwidth:.3g} Hz")
-    if explanation.symptoms and (
-        failed := symptoms_in(Lens(model, old), learnt.baseline, runs).keys() & explanation.symptoms
-    ):
-        raise BadSamples(f"the {' and '.join(sorted(failed))} channel has failed")
-
-    scales = replace(old.survey.scales, rate=rate, bandwidth=bandwidth)
-    optics = replace(old, survey=replace(old.survey, scales=scales))
-    lens = Lens(model, optics, explanation.corrections)
-    runs = lens.corrected(runs)
-    surveyed = replace(optics.survey, noise=survey(model, runs, rate, settings.window).noise)
-    record = Record(lens.weighed, runs, surveyed)
-    tunings, whitening, links = [], [], []
-    for link, tuning, normal, account in zip(
-        model.links, old.tunings, learnt.baseline.links, explanation.links, strict=True
-    ):
-        # The coefficients are fitted afresh, so that damage is not taken for noise.
-        kept = tuple(column for column in normal.fit.columns if column < len(link.terms))
-        mass = link.mass and lens.weighed.masses[link.level]
-        found = calibrate(replace(link, kept=kept, mass=mass), [record], settings.screening)
-        tolerated = 1.0 if account.unexplained else limit.MISMATCH_RESIDUAL * account.residual
-        links.append(_with_noise(normal, found, record, learnt.rate / rate, tolerated))
-        most_rows = min(tuning.most_rows, found.tuning.most_rows)
-        tunings.append(replace(found.tuning, shapes=tuning.shapes, most_rows=most_rows))
-        whitening.append(found.whitening[0])
     return BaselineAtRate(
-        replace(old, survey=surveyed, tunings=tunings, whitening=whitening),
-        replace(learnt.baseline, links=links),
+        replace(lens.optics, tunings=[tuning for tuning, _ in links]),
+        replace(learnt.baseline, links=[normal for _, normal in links]),
     )
 
 
-def _with_noise(
-    normal: Normal, found: Calibration, record: Record, slower: float, tolerated: float
-) -> Normal:
-    """A link's baseline with the residual that was `found`, if sampling alone explains that.
+def _scales_at(old: Survey, rate: float) -> Scales:
+    """The same filters in hertz, or the nearest that the rate allows."""
+    bandwidth = old.scales.bandwidth
+    if rate < (least := FEWEST_IN_MOTION * min(bandwidth, old.motion_bandwidth)):
+        raise BadSamples(f"the rig's motion needs {least:.3g} Hz")
+    return replace(old.scales, rate=rate, bandwidth=min(bandwidth, rate / FEWEST_IN_PERIOD))
 
-    The variance of white noise within the band is inversely proportional to the rate.
-    """
-    link, gram, values = found.link, found.gram, found.discovery.fit.values
-    weights = residual_weights(link, values)
-    noise = np.hstack([weights @ rows for rows in record.noise_rows(link, found.tuning.shapes)])
+
+def _optics_at(old: Optics, scales: Scales, noise: Array) -> Optics:
+    """Each frequency keeps its weight, since that decides how misfit moves the coefficients."""
+    ratio = _rows_in_kernel(scales) / _rows_in_kernel(old.survey.scales)
+    whitening = [
+        taps if tuning.misfit else at_row_rate(taps, ratio)
+        for tuning, taps in zip(old.tunings, old.whitening, strict=True)
+    ]
+    return replace(old, survey=replace(old.survey, scales=scales, noise=noise), whitening=whitening)
+
+
+def _check_channels(
+    lens: Lens, baseline: Baseline, explanation: Explanation, runs: Sequence[Run]
+) -> None:
+    if not runs:
+        raise BadSamples("a channel has no samples")
+    spreads = np.hstack([run.samples for run in runs]).std(axis=1)
+    if (spreads <= limit.QUIET_SHARE * baseline.vitals.spread).all():
+        raise CannotTell("the rig hardly moves")
+    if failed := symptoms_in(lens, baseline, runs, broken=bool(explanation.symptoms)):
+        raise BadSamples(f"the {' and '.join(failed)} channel has failed")
+
+
+def _link_at(
+    learnt: BaselineAtRate,
+    lens: Lens,
+    record: Record,
+    index: int,
+    account: Account,
+    settings: RigSettings,
+) -> tuple[Tuning, Normal]:
+    """A link with the residual that the `record` shows, if its sampling alone explains that."""
+    link, normal = lens.model.links[index], learnt.baseline.links[index]
+    taps = lens.optics.whitening[index]
+    gram = _gram([lens.rows(motion, index) for motion in record.motions], taps)
+    noise = _gram(record.noise_rows(link, lens.shapes[index]), taps)
+    tuning = replace(lens.optics.tunings[index], noise=noise.white / noise.rows)
+    # The terms are found afresh, so that damage is not taken for noise.
+    kept = tuple(column for column in normal.fit.columns if column < len(link.terms))
+    values = discover(replace(link, kept=kept), tuning, gram, settings.screening).fit.values
+    residual, nonlinear = residual_weights(link, values), nonlinear_part(link, normal.fit.values)
+
+    # The variance of white noise within the band is inversely proportional to the rate.
+    slower = learnt.rate / record.survey.scales.rate
     level = force_scale(link, gram, values) / normal.force
-    nonlinear = nonlinear_part(link, normal.fit.values)
-    expected = max(normal.error**2 * max(slower, level**2, 1.0), float(np.mean(noise**2)))
+    healthy = normal.error**2 * max(slower, level**2, 1)
+    tolerated = 1.0 if account.unexplained else limit.MISMATCH_RESIDUAL * account.residual
     negligible = (limit.LEAST_MISMATCH_SHARE * normal.force) ** 2
-    negligible += record.model.integrates * limit.LOST_IN_INTEGRATION**2 * gram.power(nonlinear)
-    if not gram.power(weights) <= tolerated * expected + negligible:
-        raise BadSamples("the equation does not fit at this rate, which may or may not be damage")
-    return replace(
-        normal,
-        noise=gram.noise(weights),
-        error=max(normal.error, min(gram.power(weights), expected) ** 0.5),
-        nonlinear=gram.noise(nonlinear),
+    negligible += lens.model.integrates * gram.power(limit.LOST_IN_INTEGRATION * nonlinear)
+    if not gram.power(residual) <= tolerated * healthy + negligible:
+        raise BadSamples("the equation does not fit at this rate, which may be damage")
+    error = max(normal.error, min(gram.power(residual), healthy) ** 0.5)
+    return tuning, replace(
+        normal, noise=gram.noise(residual), nonlinear=gram.noise(nonlinear), error=error
     )
+
+
+def _rows_in_kernel(scales: Scales) -> float:
+    return scales.rate / scales.bandwidth / filters_for(scales).step
+
+
+def _gram(pieces: Sequence[Array], taps: Array) -> Gram:
+    grams = (Gram.of(whiten(rows, taps), rows[:, ORDER:]) for rows in pieces)
+    return total(grams, len(pieces[0]))

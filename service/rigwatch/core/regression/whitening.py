@@ -21,6 +21,23 @@ def whitening_for(residuals: Sequence[Array]) -> Array:
     covariance = lagged.T @ lagged / len(lagged)
     covariance = (covariance + covariance[::-1, ::-1]) / 2
     covariance += (LOADING * covariance[0, 0] or 1.0) * np.eye(ORDER + 1)
+    return _taps(covariance)
+
+
+def at_row_rate(taps: Array, ratio: float) -> Array:
+    """Taps for the same noise, in rows that come `ratio` times as often.
+
+    The noise's spectrum is S(f) = 1 / |W(f)|², where W is the response of `taps`. It is folded
+    about the new Nyquist frequency, or continued flat up to it.
+    """
+    old = np.fft.rfftfreq(1024)
+    spectrum, new = np.abs(np.fft.rfft(taps, 1024)) ** -2, old * ratio
+    folded = np.interp(new, old, spectrum) + np.interp(ratio - new, old, spectrum, right=0.0)
+    lags = np.arange(ORDER + 1)
+    return _taps(np.fft.irfft(folded * ratio)[np.abs(lags - lags[:, None])])
+
+
+def _taps(covariance: Array) -> Array:
     taps = np.linalg.solve(covariance, np.eye(ORDER + 1)[-1])
     unit: Array = taps / np.sqrt(taps[-1])
     return unit
