@@ -1,12 +1,17 @@
 """The state folder of every release, as `released.py` wrote it, is opened whole."""
 
 import json
+import lzma
 import shutil
 from importlib.metadata import version
 
+import msgspec
 import pytest
 
+from rigwatch.daemon.pipeline import Pipeline
 from rigwatch.io.state.evidence import Evidence
+from rigwatch.io.state.store import Checkpoint
+from tests.daemon.checkpoints import case, events_of
 from tests.daemon.inline import InlineShard
 from tests.daemon.released import ARCHIVES
 
@@ -52,3 +57,31 @@ def test_a_released_state_folder_is_opened_whole(tmp_path, mosquitto, influx, na
     evidence = Evidence(tmp_path / "state")
     assert {each.id for each in evidence.alerts()} == set(alerts)
     assert all(len(evidence.samples("press", each)) for each in alerts)
+
+
+def agrees(now, then):
+    """`holds`, but numbers may differ by rounding, and wording may change."""
+    if isinstance(then, dict):
+        figures = {key: each for key, each in then.items() if key not in ("message", "warnings")}
+        return all(key in now and agrees(now[key], each) for key, each in figures.items())
+    return now == (
+        pytest.approx(then, rel=1e-5, abs=1e-4) if isinstance(then, float | list) else then
+    )
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(ARCHIVES.glob("*-checkpoints/*")),
+    ids=lambda path: str(path.relative_to(ARCHIVES)),
+)
+def test_a_released_checkpoint_goes_on_as_it_would_have(path):
+    name = path.name.partition(".")[0]
+    stored, expected = msgspec.msgpack.decode(lzma.decompress(path.read_bytes()))
+    settings, _, after = case(name)
+    pipeline, caused = Pipeline.resume(name, settings, Checkpoint(*stored), [])
+    events = events_of(pipeline, after)
+    assert not caused and any(each["event"] == "alert" for each in expected)
+    assert len(events) == len(expected)
+    assert [
+        (now, then) for now, then in zip(events, expected, strict=True) if not agrees(now, then)
+    ] == []
