@@ -20,9 +20,8 @@ def provisioned(kind):
     return yaml.safe_load((FOLDER / "provisioning" / kind / "rigwatch.yaml").read_text())
 
 
-def alert_rule():
-    ((rule,),) = (group["rules"] for group in provisioned("alerting")["groups"])
-    return rule
+def alert_rules():
+    return [rule for group in provisioned("alerting")["groups"] for rule in group["rules"]]
 
 
 def values_of(key, tree):

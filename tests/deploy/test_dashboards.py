@@ -4,9 +4,11 @@ import time
 
 import pytest
 
+from rigwatch.core.events import STRUCTURAL, AlertEvent
 from rigwatch_sim import SCENARIOS, Change
+from tests.daemon.test_delivery import write
 from tests.deploy.files import DEPLOY, daemon_from
-from tests.deploy.grafana import ALL, Viewer, alert_rule
+from tests.deploy.grafana import ALL, DASHBOARDS, Viewer, alert_rules
 from tests.servers import Influx, Mosquitto, wait_for
 from tests.web.live import PATIENT, Feed
 
@@ -55,11 +57,10 @@ def test_the_fleet_dashboard(view):
     assert fleet.options("rig") == [*SPEAKING, "spare"]
     assert fleet.series("Rigs heard") == {"rigs": [4]}
     assert fleet.series("Silent rigs") == {"silent": [1]}
-    firing = by_rig(fleet.table("Firing alerts"), "kind", "severity", "message", "since")
-    assert {rig: row[0] for rig, row in firing.items()} == {
-        "press": "coefficient_drift",
-        "spare": "no_data",
-    }
+    assert (fleet.series("Damaged rigs"), fleet.series("Rigs not")) == ({"damaged": [1]}, {})
+    assert by_rig(fleet.table("Silent, not"), "kind") == {"spare": ("no_data",)}
+    firing = by_rig(fleet.table("Damage found"), "location", "severity", "message", "since")
+    assert {rig: row[0] for rig, row in firing.items()} == {"press": "0-1"}
     assert firing["press"][1] in ("warning", "critical")
     assert firing["press"][2].startswith("Stiffness fell")
     assert firing["press"][3] / 1000 - fleet.first == approx(25, abs=2)
@@ -78,7 +79,7 @@ def test_the_fleet_dashboard(view):
 
     fleet.chosen["rig"] = [AWKWARD, "frame"]
     assert sorted(fleet.series("Status")) == ["frame", AWKWARD]
-    assert (fleet.table("Firing alerts"), fleet.series("Silent rigs")) == ([], {})
+    assert (fleet.table("Damage found"), fleet.series("Silent rigs")) == ([], {})
 
 
 def test_the_rig_dashboard(view):
@@ -86,10 +87,11 @@ def test_the_rig_dashboard(view):
     assert rig.options("rig") == [*SPEAKING, "spare"]
     assert rig.options("location") == ["0-1"]
     assert {"a", "v", "x"} <= set(rig.options("term"))
-    assert rig.series("Status") == {"status": ["changed"]}
+    assert rig.series("Status")["press"][-1] == "changed"
+    assert (rig.series("Watched now"), rig.table("Silent, not")) == ({}, [])
     (equation,) = rig.series("Equation")["equation"]
     assert float(equation.split()[-1].removesuffix("*x")) == approx(9500, rel=0.005)
-    assert by_rig(rig.table("Firing alerts"), "kind") == {"press": ("coefficient_drift",)}
+    assert by_rig(rig.table("Damage found"), "location") == {"press": ("0-1",)}
     assert 0 < rig.series("Fit error")["fit error"][-1] < 1
     last = {name: values[-1] for name, values in rig.series("Coefficient").items()}
     assert (last["value"], last["baseline"]) == approx((9500, 10_000), rel=0.005)
@@ -106,9 +108,9 @@ def test_the_rig_dashboard(view):
 
 def test_names_that_mean_something_in_a_pattern_select_only_themselves(view):
     rig = view("rig", rig=AWKWARD, location="0-1", term="x")
-    assert rig.series("Status") == {"status": ["healthy"]}
+    assert {name: each[-1] for name, each in rig.series("Status").items()} == {AWKWARD: "healthy"}
     assert rig.series("Coefficient")["value"][-1] == approx(10_000, rel=0.005)
-    assert rig.table("Firing alerts") == []
+    assert rig.table("Damage found") == []
     rig.chosen |= {"rig": "frame", "location": "1-2"}
     assert rig.options("location") == ["0-1", "1-2", "2-3"]
     assert rig.series("Coefficient")["value"][-1] == approx(2e4, rel=0.01)
@@ -117,12 +119,72 @@ def test_names_that_mean_something_in_a_pattern_select_only_themselves(view):
     assert [row["value"] for row in rig.run(query) if row["value"]][-1] == approx(3, rel=0.1)
 
 
-def test_the_alert_rule_fires_for_just_the_alerts_that_are_firing(view):
-    query, _, threshold = (each["model"] for each in alert_rule()["data"])
-    assert threshold["conditions"] == [{"evaluator": {"type": "lt", "params": [1]}}]
-    assert by_rig(view("fleet").run(query["query"]), "last") == {
-        "press": (0,),
-        "spare": (0,),
-        "slide": (1,),
-        AWKWARD: (1,),
-    }
+def raised_in_grafana(viewer):
+    """For each rule, the rig and kind of each of its instances that fires."""
+    raised = []
+    for rule in alert_rules():
+        query, _, threshold = (each["model"] for each in rule["data"])
+        assert threshold["conditions"] == [{"evaluator": {"type": "gt", "params": [0]}}]
+        rows = viewer.run(query["query"])
+        raised.append(sorted((row["rig"], row.get("kind")) for row in rows if row["open"] > 0))
+    return raised
+
+
+def test_the_alert_rules_fire_for_just_the_alerts_that_are_firing(view):
+    assert raised_in_grafana(view("fleet")) == [[("press", None)], [("spare", "no_data")]]
+
+
+@pytest.fixture
+def empty(tmp_path):
+    with Influx(tmp_path) as influx:
+        yield influx
+
+
+def test_open_alerts_are_told_from_closed_ones_whatever_their_times(empty):
+    now, drift = round(time.time()), "coefficient_drift"
+
+    def alert(rig, ago, name, state, kind=drift, location=None):
+        place = ("0-1", "x") if kind in STRUCTURAL else (location, None)
+        return AlertEvent(rig, now - ago, name, state, kind, now - 99, "warning", state, *place)
+
+    write(
+        {"url": empty.url, "database": "rigwatch"},
+        *(alert("all at once", 9, "a", state) for state in ("firing", "updated", "resolved")),
+        alert("swung", 20, "b", "firing"),
+        alert("swung", 9, "b", "resolved"),
+        alert("swung", 9, "c", "firing"),
+        alert("clock went back", 9, "d", "firing"),
+        alert("clock went back", 8, "d", "resolved"),
+        alert("clock went back", 50, "e", "firing"),
+        alert("start expired", 20, "f", "resolved"),
+        alert("start expired", 9, "g", "firing"),
+        alert("changed kind", 20, "h", "firing"),
+        alert("changed kind", 9, "h", "resolved", "term_vanished"),
+        alert("damaged and silent", 9e6, "i", "firing"),
+        alert("damaged and silent", 8e6, "j", "firing", "no_data"),
+        alert("unusable", 9, "k", "firing", "not_watched"),
+        alert("poor baseline", 9e6, "l", "firing", "not_watched", "0-1"),
+        alert("poor baseline", 20, "m", "firing", "not_watched"),
+        alert("poor baseline", 9, "m", "resolved", "not_watched"),
+    )
+    damaged = ["clock went back", "damaged and silent", "start expired", "swung"]
+    blind = [
+        ("damaged and silent", "no_data"),
+        ("poor baseline", "not_watched"),
+        ("unusable", "not_watched"),
+    ]
+    fleet = Viewer(empty, "fleet", now - 60, now, rig=ALL)
+    assert sorted(by_rig(fleet.table("Damage found"))) == damaged
+    assert sorted((row["rig"], row["kind"]) for row in fleet.table("Silent, not")) == blind
+    counts = [fleet.series(title) for title in ("Damaged rigs", "Silent rigs", "Rigs not watched")]
+    assert counts == [{"damaged": [4]}, {"silent": [1]}, {"unwatched": [2]}]
+    assert raised_in_grafana(fleet) == [[(rig, None) for rig in damaged], blind]
+    for name, _ in blind:
+        rig = Viewer(empty, "rig", now - 60, now, rig=name)
+        assert name in rig.options("rig")
+        assert rig.series("Watched now") == {"unwatched": [1]}
+
+
+def test_no_panel_shows_an_old_status_as_the_present_one():
+    for panel in (panel for each in DASHBOARDS.values() for panel in each["panels"]):
+        assert panel["type"] == "state-timeline" or "healthy" not in str(panel)

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from rigwatch.core.events import Severity, Status
-from tests.deploy.grafana import DASHBOARDS, alert_rule, provisioned, values_of
+from tests.deploy.grafana import DASHBOARDS, alert_rules, provisioned, values_of
 
 COLUMNS = 24
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))
@@ -62,8 +62,9 @@ def test_the_fleet_links_to_a_rigs_dashboard():
     assert {url[: len(start)] for url in values_of("url", DASHBOARDS["fleet"])} == {start}
 
 
-def test_the_alert_rule_is_a_chain_from_the_data_source():
-    (source,), rule = provisioned("datasources")["datasources"], alert_rule()
+@pytest.mark.parametrize("rule", alert_rules(), ids=lambda rule: rule["uid"])
+def test_an_alert_rule_is_a_chain_from_the_data_source(rule):
+    (source,) = provisioned("datasources")["datasources"]
     query, *steps = rule["data"]
     assert query["datasourceUid"] == source["uid"]
     for before, step in zip(rule["data"], steps, strict=False):
