@@ -8,6 +8,7 @@
     runAsNonRoot: true
     runAsUser: 10001
     runAsGroup: 10001
+    # For the secrets. It may not reach the state volume, which ownership.yaml is for.
     fsGroup: 10001
     fsGroupChangePolicy: OnRootMismatch
     seccompProfile: {type: RuntimeDefault}

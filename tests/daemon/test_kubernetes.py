@@ -105,3 +105,18 @@ def test_the_configuration_is_valid_with_the_secrets_that_the_manual_names(kubec
     text = (MANIFESTS / "rigwatch.toml").read_text().replace("/secrets/", "")
     (tmp_path / "rigwatch.toml").write_text(text)
     assert load_config(tmp_path / "rigwatch.toml").web.token
+
+
+def test_the_state_volume_is_given_to_the_pods_user_without_fsgroup(kubectl):
+    ((*_, path),) = PAGE.commands("kubectl", "-n", "rigwatch", "apply")
+    baseline = "pod-security.kubernetes.io/warn=baseline"
+    kubectl("label", "namespace", "default", baseline).check_returncode()
+    result = kubectl("apply", "--dry-run=server", "-f", ROOT / path, "-o", "yaml")
+    assert result.returncode == 0, result.stderr
+    pod = yaml.safe_load(result.stdout)["spec"]["template"]["spec"]
+    (container,), (volume,) = pod["containers"], pod["volumes"]
+    user = yaml.safe_load((MANIFESTS / "confinement.yaml").read_text())[1]["value"]
+    owner = f"{user['runAsUser']}:{user['runAsGroup']}"
+    assert container["command"] == ["chown", owner, container["volumeMounts"][0]["mountPath"]]
+    claim = yaml.safe_load((MANIFESTS / "storage.yaml").read_text())["metadata"]["name"]
+    assert volume["persistentVolumeClaim"]["claimName"] == claim
