@@ -14,16 +14,25 @@ from tests.daemon.harness import START, Daemon, Peer, payloads, points_of, store
 EMPS = {"window": 6.2, "hop": 1, "baseline": 25, "keep": ["1"]}
 
 
-def test_a_measured_axis_gives_its_mass_and_one_offset_alert(
-    tmp_path, mosquitto, influx, shared_data
-):
+def measured_runs(shared_data):
+    """The record three times over, the last with 3 N added to the force."""
     table = np.genfromtxt(shared_data / "emps" / "emps_train.csv", delimiter=",", names=True)
     starts = [START + run * (len(table) / 1000 + 2) for run in range(3)]
-    runs = [
+    return [
         Block(start, 1000.0, {"displacement": table["displacement"], "force": table["force"] + add})
         for start, add in zip(starts, (0, 0, 3), strict=True)
     ]
-    blocks = [run.cut(first, first + 500) for run in runs for first in range(0, len(run), 500)]
+
+
+def in_blocks(runs):
+    return [run.cut(first, first + 500) for run in runs for first in range(0, len(run), 500)]
+
+
+def test_a_measured_axis_gives_its_mass_and_one_offset_alert(
+    tmp_path, mosquitto, influx, shared_data
+):
+    runs = measured_runs(shared_data)
+    blocks = in_blocks(runs)
 
     with (
         Peer(mosquitto, listen=True) as peer,
@@ -41,7 +50,7 @@ def test_a_measured_axis_gives_its_mass_and_one_offset_alert(
     (alert,) = [row for row in influx.query("SELECT * FROM alert") if row["state"] == "firing"]
     assert alert["kind"] in STRUCTURAL
     assert alert["term"] == "1"
-    assert 0 < alert["time"] / 1e9 - starts[2] <= 16
+    assert 0 < alert["time"] / 1e9 - runs[2].start <= 16
     assert peer.alerts("emps")[0]["id"] == alert["id"]
     assert peer.events["emps"] == expected
     assert stored(influx, "emps") == points_of(expected)
