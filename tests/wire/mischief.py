@@ -53,6 +53,7 @@ def random_source(rng):
 def random_messages(rng, source, count):
     """Mostly sound messages, from a device whose clock, counter, rate and bytes all go wrong."""
     trouble, jitter = rng.choice([0.003, 0.03, 0.3]), rng.choice([0, 0, 0.001, 0.4, 5])
+    tick, modulus = rng.choice([0, 0, 0, 1, 128]), rng.choice([2**64, 2**64, 16, 100, 256])
     size, sent, devices = rng.choice([1, 1, 3, 20, 100]), [], {}
     for name, channel in source.channels.items():
         fresh = {"t0": START, "seq": 0, "rate": channel.rate or source.rate, "size": size}
@@ -67,7 +68,8 @@ def random_messages(rng, source, count):
                 _upset(rng, device)
             size, rate = device["size"], device["rate"]
             fields = {"t0": device["t0"] + rng.random() * jitter * size / rate, "dt": 1 / rate}
-            fields |= {"seq": device["seq"], "rate": rate}
+            fields |= {"seq": device["seq"] % modulus, "rate": rate}
+            fields["t0"] -= fields["t0"] % tick if tick else 0
             fields |= {name: [rng.randrange(3) for _ in range(size)] for name in device["names"]}
             device["t0"] += size / rate
             device["seq"] += 1 if source.payload.counts in (None, "messages") else size

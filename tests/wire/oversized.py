@@ -76,6 +76,9 @@ CASES = {
     "many fields": ("telegraf", "missing_field", lambda: _fields(MAX_FIELDS - 1)),
     "escapes": ("telegraf", "malformed", lambda: b'rig x="' + b'\\"' * (MAX_BYTES // 2 - 9)),
     "digits": ("own", "malformed", lambda: own(extra=b"9" * (MAX_BYTES - 99))),
+    "bare words": ("own", "bad_rate", lambda: own(rate=0, extra=_array(b"nan", MAX_VALUES - 9))),
+    "strings after a bare word": ("own", "malformed", lambda: b"[nan" + b'"' * (MAX_BYTES - 9)),
+    "bare words, far past": ("own", "malformed", lambda: b"[" + b"nan" * (MAX_BYTES // 3 - 9)),
     "rate": ("own", "bad_rate", lambda: own(MAX_SAMPLES, rate=200_001)),
     "time": ("own", "bad_time", lambda: own(MAX_SAMPLES, t0=START * 1000)),
 }

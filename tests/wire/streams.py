@@ -42,3 +42,27 @@ def sent(record, size, stamp=lambda s: START + s, count=None, split=False):
 
 def float32(seconds):
     return float(np.float32(seconds))
+
+
+def accounted(blocks, decoder):
+    """Samples of one stream that were passed on, or counted as dropped."""
+    return sum(map(len, blocks)) + sum(decoder.dropped.values())
+
+
+def joined(blocks):
+    """Of a numbered record, on however many clocks: the indices passed on whole, and the gaps.
+
+    Fails if channels are skewed, or if a block follows on from one that was not its neighbour.
+    """
+    whole, seams, before = [], 0, None
+    for block in blocks:
+        force = block.channels["force"]
+        index = force + 0 * block.channels["displacement"]
+        assert not (np.abs(block.channels["displacement"] - force) > 1e-6).any(), "skewed"
+        follows = before is not None and abs(block.start - before[0]) * RATE < 0.5
+        steps = np.diff(np.r_[before[1] if follows else np.nan, index])
+        assert not (np.abs(steps - 1) > 1e-6).any(), "joined wrongly"
+        seams += np.count_nonzero(np.isnan(steps) & ~np.isnan(index))
+        whole.append(index[~np.isnan(index)].round())
+        before = block.end, index[-1]
+    return np.concatenate(whole), seams - 1

@@ -176,6 +176,12 @@ class Aligner:
             count = min(count, lead.pieces[at].first - state.cursor)
         if at and state.cursor < piece.stop:
             count = min(count, piece.stop - state.cursor)
+        elif 0 < at < len(lead.pieces) and count > 0:
+            # If the lag has fallen, the hole ends sooner in time, and its rest would be read twice.
+            count = min(count, round((lead.pieces[at].time - time) * rate))
+            if count <= 0:
+                state.cursor = lead.pieces[at].first
+                return True
         if count <= 0:
             return False
         fast = [(lane, delay) for lane, delay in lanes if lane.rate * WIDEST_RATE_RATIO >= rate]

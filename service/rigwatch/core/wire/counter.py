@@ -6,10 +6,10 @@ from statistics import median
 
 from rigwatch.core.samples import Block, Tally, tally
 from rigwatch.core.wire.limits import MAX_TIME
-from rigwatch.core.wire.packets import Packet, Strays, block_of
+from rigwatch.core.wire.packets import REORDERED, Packet, Strays, block_of
 
 COUNTS_REMEMBERED = 128
-REORDERED = 8  # messages by which a stream may be out of order around a restart
+OVERTAKEN = 32  # messages by which one may be late; further back, the counter began again
 PAUSE = 1.0  # seconds: the least gap at a restart, and the least jump of a stamp that shows one
 
 
@@ -22,6 +22,7 @@ class Track:
     head: float
     lead: float  # of its latest stamp over its position; NaN with no stamps
     counts: list[int] = field(default_factory=list)
+    first: float = -math.inf
 
 
 @dataclass(slots=True)
@@ -43,6 +44,8 @@ class CounterClock:
     runs: list[Run] = field(default_factory=list)  # the newest, and for a while the one before
     strays: dict[int, Strays] = field(default_factory=dict)
     lags: list[float] = field(default_factory=list)
+    # Each stream's latest stamp, with the time and the position of the packet that had it.
+    stamps: dict[int, tuple[float, float, float]] = field(default_factory=dict)
 
     @property
     def lag(self) -> float:
@@ -51,6 +54,7 @@ class CounterClock:
 
     def place(self, stream: int, packet: Packet, received: float, dropped: Tally) -> list[Block]:
         strays, position = self.strays.setdefault(stream, Strays()), self._position(packet)
+        self._refine(stream, packet, position)
         if not self.runs:
             self._restart(packet, received)
         elif self._run_of(stream, packet) is None:
@@ -66,6 +70,18 @@ class CounterClock:
             else:
                 tally(dropped, "stray", each.samples)
         return blocks
+
+    def flush(self, dropped: Tally) -> None:
+        for strays in self.strays.values():
+            strays.drop(dropped)
+
+    def _refine(self, stream: int, packet: Packet, position: float) -> None:
+        """While a coarse or stopped clock repeats its stamp, the counter tells the time."""
+        stamp, time, before = self.stamps.get(stream, (math.nan, 0.0, 0.0))
+        if packet.stamp == stamp:
+            is_near = abs(position - before) <= self._reach(packet)
+            packet.time = time + (position - before if is_near else packet.seconds)
+        self.stamps[stream] = packet.stamp, packet.time, position
 
     def _position(self, packet: Packet) -> float:
         count = packet.count or 0
@@ -85,14 +101,23 @@ class CounterClock:
             packet.rate == track.rate
             and (self.counts != "messages" or packet.samples == track.samples)
             and packet.count not in track.counts
-            and position >= track.head - self._reach(packet)
+            and position >= track.head - min(self._reach(packet), OVERTAKEN * packet.seconds)
+            and position >= min(track.first, track.head - REORDERED * packet.seconds)
             and not abs(packet.time - position - track.lead) > PAUSE + packet.seconds
         )
 
     def _run_of(self, stream: int, packet: Packet) -> Run | None:
         position, reach = self._position(packet), self._reach(packet)
         nearest, least = None, math.inf
-        for run in self.runs:
+        runs, newest = self.runs, self.runs[-1].tracks.get(stream)
+        # A clock that comes back must not return a stream to the run that it has counted on from.
+        if (
+            newest
+            and not math.isnan(packet.time)
+            and -packet.seconds < position - newest.head < reach
+        ):
+            runs = runs[-1:]
+        for run in runs:
             track = run.tracks.get(stream)
             distance = abs(position - (track.head if track else run.first))
             is_within = run.first - reach <= position <= run.head + reach
@@ -120,7 +145,9 @@ class CounterClock:
 
     def _accept(self, run: Run, stream: int, packet: Packet) -> Block:
         position = self._position(packet)
-        track = run.tracks.setdefault(stream, Track(packet.rate, packet.samples, position, 0.0))
+        if (track := run.tracks.get(stream)) is None:
+            track = Track(packet.rate, packet.samples, position, 0.0, first=position)
+            run.tracks[stream] = track
         track.head, track.lead = max(track.head, position + packet.seconds), packet.time - position
         track.counts = [*track.counts[1 - COUNTS_REMEMBERED :], packet.count or 0]
         run.head = max(run.head, track.head)

@@ -3,18 +3,19 @@
 import math
 import zlib
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.core.samples import Block, Tally, tally
+from rigwatch.core.samples import Block, DropReason, Tally, tally
 from rigwatch.core.wire import native
 from rigwatch.core.wire.align import SLOW, Aligner, Alignment
 from rigwatch.core.wire.anchor import Anchor
+from rigwatch.core.wire.coarse import CoarseClock, can_wait
 from rigwatch.core.wire.counter import CounterClock
-from rigwatch.core.wire.formats import FORMATS
+from rigwatch.core.wire.formats import FORMATS, load_json
 from rigwatch.core.wire.history import StampHistory
 from rigwatch.core.wire.limits import MAX_VALUES, Rejected, at_most, check_size
 from rigwatch.core.wire.mapping import streams_of
@@ -24,6 +25,7 @@ from rigwatch.core.wire.settings import NATIVE, RIG, SourceSettings
 from rigwatch.core.wire.skew import SkewGuard
 from rigwatch.core.wire.stamps import JitterTest, Placed, StampClock
 from rigwatch.core.wire.topics import matches
+from rigwatch.core.wire.wraps import Unwrapper
 
 STATE_VERSION = 1
 MESSAGES_REMEMBERED = 256
@@ -44,6 +46,10 @@ class _State:
     dropped: Tally = field(default_factory=dict)
     ignored: int = 0
     histories: dict[int, StampHistory] = field(default_factory=dict)
+    unwrappers: dict[float, Unwrapper] = field(default_factory=dict)  # by counts a second
+    # While stamps repeat, one of these stands in for the one stream's `StampClock`.
+    coarse: CoarseClock | None = None
+    fallback: CounterClock | None = None
 
 
 class Decoder:
@@ -63,6 +69,10 @@ class Decoder:
             is_split or layout.counts != "messages" or not layout.time_path
         )
         paired = tuple(name for stream in fast for name in stream.fields)
+        self._is_split = is_split
+        self._is_rows = layout.format == "json" and any(
+            path.partition(".")[0] == "*" for each in self._streams for path in each.fields.values()
+        )
         self._aligner = Aligner(source, source.channels if is_split else ())
         self._state = _State(
             CounterClock(str(layout.counts), layout.wait) if is_counted else None,
@@ -117,7 +127,10 @@ class Decoder:
         state = self._state
         unpaired = state.pairing.flush() if state.pairing else []
         blocks = [block for packet in unpaired for block in self._by_stamp(0, packet)]
-        placed = [each for clock in state.clocks.values() for each in clock.flush(self.dropped)]
+        for counter in filter(None, (state.counter, state.fallback)):
+            counter.flush(self.dropped)
+        clocks = (*state.clocks.values(), state.coarse)
+        placed = [each for clock in clocks if clock for each in clock.flush(self.dropped)]
         blocks += self._align(sorted(placed, key=lambda each: each[0].start + each[1]))
         return blocks + self._anchor(self._aligner.flush())
 
@@ -143,12 +156,29 @@ class Decoder:
         return decoder
 
     def _fault_of(self, history: StampHistory) -> str | None:
-        layout = self._layout
+        layout, state = self._layout, self._state
         if history.has_stopped:
+            cure = "Restart the clock, or send a counter"
+            if state.counter or state.fallback:
+                cure = "The counter places them until you restart the clock"
             return (
                 f"The device's clock has stopped: {history.standing:.0f} s of new samples have the "
-                f"stamp {history.stamps[-1]:.15g}. Restart the clock, or send a counter"
+                f"stamp {history.stamps[-1]:.15g}. {cure}"
             )
+        if history.tick and not state.counter:
+            steps = f"The stamps come in steps of {history.tick:g} s"
+            if layout.clock == "exact":
+                return f'{steps}, so messages share them. Remove `clock = "exact"`'
+            if self._cannot_align(history.tick):
+                cure = "Map a `counter`"
+                if can_wait(history.tick, layout.wait):
+                    cure += ", or set `together = true` if one device samples them all"
+                return f"{steps}, which cannot align the channels. {cure}"
+            if state.coarse and (lost := state.coarse.unlocated):
+                return (
+                    f"{steps}, which do not say where {lost:.3g} s of samples were lost, so the "
+                    "rest were joined. Send a counter, or the time as a float64"
+                )
         if not self._streams:
             return history.unit_fault("s", _OWN_UNIT)
         return history.unit_fault(layout.time_unit or FORMATS[layout.format].time_unit, _UNIT)
@@ -159,7 +189,7 @@ class Decoder:
             return [(0, native.decode(payload))]
         streams = [(k, each) for k, each in enumerate(self._streams) if matches(each.topic, topic)]
         packets, values, absent = [], 0, None
-        for record in FORMATS[self._layout.format].read(payload, self._layout) if streams else ():
+        for record in self._records(payload) if streams else ():
             for number, stream in streams:
                 if not stream.takes(record):
                     continue
@@ -177,10 +207,16 @@ class Decoder:
             raise absent
         return packets
 
+    def _records(self, payload: bytes) -> list[Any]:
+        if self._is_rows:
+            return [load_json(payload)]  # an array is then the rows of one record, and no batch
+        return FORMATS[self._layout.format].read(payload, self._layout)
+
     def _is_repeat(self, topic: str, payload: bytes, first: Packet) -> bool:
         state = self._state
         clock = state.clocks.get(0)
-        if not self._streams and not self._aligner.buffers and not (clock and clock.is_noisy):
+        is_placed = (clock and clock.is_noisy) or state.coarse or state.fallback
+        if not (self._streams or self._aligner.buffers or is_placed):
             return False  # exact blocks pass untouched, and the monitor drops their repeats
         # A checksum alone would take a new message for an old one every few days.
         label = zlib.crc32(f"{topic} {first.time} {first.count}".encode(errors="replace"))
@@ -200,33 +236,99 @@ class Decoder:
         if nominal and math.isclose(packet.rate, nominal, rel_tol=SAME_RATE):
             packet.rate = nominal
         state.rates[stream] = packet.rate
+        history = state.histories.get(stream) or StampHistory()
         if not math.isnan(packet.stamp):
-            history = state.histories.get(stream) or StampHistory()
             state.histories[stream] = history
             history.note(packet, received, may_be_repeat=not self._streams)
+        if packet.count is not None:
+            packet.count = self._unwrapped(stream, packet, received)
+            if packet.count is None:
+                tally(self.dropped, "unaligned", packet.samples)
+                return []
         if state.counter:
-            blocks = state.counter.place(stream, packet, received, self.dropped)
-            return self._align([(block, 0.0) for block in blocks])
+            return self._by_count(state.counter, stream, packet, received)
+        if (history.tick or history.has_stopped) and self._layout.clock != "exact":
+            if packet.count is not None:
+                return self._by_fallback(packet, history)
+            if history.has_stopped or self._cannot_align(history.tick):
+                reason: DropReason = "unplaced" if history.has_stopped else "unaligned"
+                tally(self.dropped, reason, packet.samples)
+                return []
+            packet.tick = 0.0 if state.guard else history.tick
+        if state.fallback:
+            state.fallback.flush(self.dropped)
+            state.fallback = None
         if state.pairing:
-            return [x for whole in state.pairing.add(packet) for x in self._by_stamp(0, whole)]
-        return self._by_stamp(stream, packet)
+            wholes = state.pairing.add(packet)
+            return [x for whole in wholes for x in self._by_stamp(0, whole, received)]
+        return self._by_stamp(stream, packet, received)
+
+    def _cannot_align(self, tick: float) -> bool:
+        """Whether stamps this coarse could put one channel whole messages away from another."""
+        layout = self._layout
+        if self._is_split:
+            return layout.clock != "noisy"
+        return layout.together and not can_wait(tick, layout.wait)
+
+    def _unwrapped(self, stream: int, packet: Packet, received: float) -> int | None:
+        unwrappers, counts = self._state.unwrappers, self._layout.counts or "messages"
+        pace = 0.0
+        if self._is_split:
+            pace = packet.rate / (packet.samples if counts == "messages" else 1)
+        # The last in the dictionary is the last that was used.
+        unwrapper = unwrappers.pop(pace, None) or Unwrapper(counts, self._layout.wait)
+        unwrappers[pace] = unwrapper
+        if len(unwrappers) > len(self._streams) + 1:
+            del unwrappers[next(iter(unwrappers))]
+        return unwrapper.unwrap(stream, packet, received)
+
+    def _by_count(
+        self, counter: CounterClock, stream: int, packet: Packet, received: float
+    ) -> list[Block]:
+        blocks = counter.place(stream, packet, received, self.dropped)
+        return self._align([(block, 0.0) for block in blocks])
+
+    def _by_fallback(self, packet: Packet, history: StampHistory) -> list[Block]:
+        """A count of messages, which only orders them while their stamps differ, places them."""
+        state, blocks = self._state, []
+        if state.fallback is None:
+            blocks = self.flush()
+            state.clocks, state.coarse = {}, None
+            state.fallback = CounterClock("messages", self._layout.wait)
+            packet.time += history.standing + packet.seconds  # a gap after what has been passed on
+        return blocks + self._by_count(state.fallback, 0, packet, packet.time)
+
+    def _by_coarse_stamp(self, packet: Packet, received: float) -> list[Block]:
+        state, layout = self._state, self._layout
+        placed = [each for clock in state.clocks.values() for each in clock.flush(self.dropped)]
+        state.clocks = {}
+        if state.coarse is None or state.coarse.rate != packet.rate:
+            placed += state.coarse.flush(self.dropped) if state.coarse else []
+            origin = packet.time + max(each.standing for each in state.histories.values())
+            state.coarse = CoarseClock(
+                packet.rate, layout.wait, layout.together, packet.stamp, origin
+            )
+        return self._align(placed + state.coarse.place(packet, received, self.dropped))
 
     def _hold(self, reading: Packet) -> list[Block]:
         """Take a thermometer's message. Unless dated as the samples are, it holds from now on."""
         state = self._state
         block = block_of(reading.time, [reading])
-        if state.counter or math.isnan(reading.time):
+        if state.counter or state.fallback or math.isnan(reading.time):
             if state.anchor.end == -math.inf:
                 return []
             now = state.anchor.end - state.anchor.shift + self._aligner.state.lag
             block = Block(now, reading.rate, {SLOW: np.array(block.channels[SLOW][-1:])})
         return self._anchor(self._aligner.feed(block))
 
-    def _by_stamp(self, stream: int, packet: Packet) -> list[Block]:
+    def _by_stamp(self, stream: int, packet: Packet, received: float = 0.0) -> list[Block]:
+        if packet.tick:
+            return self._by_coarse_stamp(packet, received)
         layout, clocks, placed = self._layout, self._state.clocks, []
         clock = clocks.get(stream)
         if clock is None or clock.rate != packet.rate:
-            placed = clock.flush(self.dropped) if clock else []
+            former, self._state.coarse = clock or self._state.coarse, None
+            placed = former.flush(self.dropped) if former else []
             is_auto = layout.clock == "auto"
             is_suspect = layout.stamp == "last" or (bool(self._streams) and packet.samples == 1)
             is_noisy = layout.clock == "noisy" or (is_auto and is_suspect)
@@ -246,5 +348,6 @@ class Decoder:
 
     def _anchor(self, blocks: list[Block]) -> list[Block]:
         state = self._state
-        lag = self._aligner.state.lag + (state.counter.lag if state.counter and blocks else 0.0)
+        counter = state.counter or state.fallback
+        lag = self._aligner.state.lag + (counter.lag if counter and blocks else 0.0)
         return [x for block in blocks for x in state.anchor.apply(block, lag, self.dropped)]

@@ -22,6 +22,7 @@ from rigwatch.core.wire.limits import (
     at_most,
     check_json,
 )
+from rigwatch.core.wire.values import NOT_FINITE
 
 # The types of a binary layout, with their codes in `struct` and NumPy.
 NUMBER_TYPES = {
@@ -41,6 +42,9 @@ _TAG = re.compile(rf",({_NAME})=({_NAME})")
 _FIELD = re.compile(rf"({_NAME})=({_VALUE}),?")
 _ESCAPE = re.compile(r"\\([,= ])")
 _ESCAPE_IN_TEXT = re.compile(r'\\(["\\])')
+_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)', re.DOTALL)
+_NOT_FINITE = re.compile(NOT_FINITE.pattern.encode(), re.IGNORECASE)
+_ERROR_AT = re.compile(r"\(byte (\d+)\)")
 
 
 class Layout(Protocol):
@@ -66,10 +70,27 @@ class Format:
 
 def load_json(payload: bytes) -> Any:
     check_json(payload)
+    text = payload.removeprefix(codecs.BOM_UTF8)
     try:
-        return msgspec.json.decode(payload.removeprefix(codecs.BOM_UTF8))
+        try:
+            return msgspec.json.decode(text)
+        except msgspec.DecodeError as error:
+            at = _ERROR_AT.search(str(error))
+            # Only a message that failed at such a word pays for the search.
+            if not (at and _NOT_FINITE.search(text, max(0, int(at[1]) - 8), int(at[1]) + 8)):
+                raise
+            return msgspec.json.decode(_with_nulls(text))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Rejected("malformed", f"{error!s:.200}") from None
+
+
+def _with_nulls(text: bytes) -> bytes:
+    """JSON with `null` for each bare word that stands for a number that is not finite."""
+    # No message within the limits has more strings, or more such words, than these counts.
+    parts = _STRING.split(text, 2 * (MAX_VALUES + MAX_RECORDS))
+    bare = _NOT_FINITE.sub(b"null", b'"'.join(parts[::2]), MAX_VALUES)
+    parts[::2] = bare.split(b'"', len(parts) // 2)
+    return b"".join(parts)
 
 
 def json_records(payload: bytes, layout: Layout) -> list[Any]:

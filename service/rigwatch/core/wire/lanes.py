@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from rigwatch.core.samples import Array
-from rigwatch.core.wire.packets import MISSING, array_of
+from rigwatch.core.wire.packets import MISSING, array_of, overtaking
 from rigwatch.core.wire.resample import REACH, interpolate
 
 HOLD_SECONDS = 3600.0
@@ -24,6 +24,7 @@ class Piece:
     stop: int
     time: float
     values: bytes
+    is_far: bool = False  # it came too far ahead to have merely overtaken the others
 
 
 @dataclass(slots=True)
@@ -60,7 +61,7 @@ class Lane:
         return earliest - 0.5 / self.rate <= start + lag <= latest + 0.5 / self.rate
 
     def add(self, start: float, lag: float, values: Array) -> int:
-        """Keep a block, and return how many of its samples had their place taken already."""
+        """Keep a block, and return how many of its samples had their place taken, or in doubt."""
         first = self._index(start)
         self.latest_start, self.latest_first, stop = start, first, first + len(values)
         at = bisect_right(self.pieces, stop - 1, key=FIRST)
@@ -68,11 +69,24 @@ class Lane:
         # Two accounts of the same instants: what follows may not be joined to what went before.
         self.is_torn |= taken > 0
         if taken < len(values):
+            # Across a step of the lag, a channel could be read from either side of it.
+            step = self.end_of(self.pieces[at - 1]) - start - lag if at else 0.0
+            step = abs(step) if at and first == self.pieces[at - 1].stop else step
+            if (doubtful := min(len(values), round(step * self.rate))) > taken + REACH:
+                values = np.r_[np.full(doubtful, np.nan), values[doubtful:]]
+            else:
+                doubtful = taken
             kept = values[taken:].tobytes()
             kept, self.is_torn = MISSING + kept[8:] if self.is_torn else kept, False
-            self.pieces.insert(
-                at, Piece(first + taken, stop, start + lag + taken / self.rate, kept)
-            )
+            hole = first - self.pieces[at - 1].stop if at else 0
+            is_far = hole / self.rate > overtaking(len(values) / self.rate)
+            piece = Piece(first + taken, stop, start + lag + taken / self.rate, kept, is_far)
+            self.pieces.insert(at, piece)
+            taken = doubtful
+            for ahead in self.pieces[at + 1 : at + 2]:
+                if ahead.is_far and ahead.first == stop:
+                    # The clock may have jumped there and come back, so the two are not joined.
+                    ahead.values, taken = MISSING + ahead.values[8:], taken + 1
         return taken
 
     def _at(self, time: float) -> int:

@@ -58,8 +58,15 @@ def missing(what: str, record: object) -> Rejected:
 
 
 def _paths(record: object, prefix: str = "") -> Iterator[str]:
-    for key, value in record.items() if isinstance(record, dict) else ():
-        yield from _paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
+    if isinstance(record, dict):
+        for key, value in record.items():
+            yield from _paths(value, f"{prefix}{key}.")
+    elif isinstance(record, list) and record and isinstance(record[0], list | dict):
+        yield from _paths(record[0], f"{prefix}*.")
+    elif isinstance(record, list) and (not prefix or prefix.endswith("*.")):
+        yield from (f"{prefix}{column}" for column in range(len(record)))
+    elif prefix:
+        yield prefix[:-1]
 
 
 def check_size(payload: bytes) -> None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from statistics import median_high
 from typing import Any
 
 from rigwatch.core.wire.formats import FORMATS
@@ -104,7 +105,21 @@ def _find(record: Any, path: str) -> Any:
         return _find(record[key], rest)
     if isinstance(record, list) and key.isdecimal() and int(key) < len(record):
         return _find(record[int(key)], rest) if dot else record[int(key)]
+    if isinstance(record, list) and key == "*":
+        return _column(record, rest) if dot else record
     return _ABSENT
+
+
+def _column(rows: list[Any], path: str) -> Any:
+    """The value at `path` in each row, with None where a row has none. `_ABSENT` if all lack it."""
+    # An array that is shorter than most does not say which of its values was left out.
+    width = median_high([len(row) for row in rows if isinstance(row, list)] or [0])
+    if path.isdecimal() and (at := int(path)) < width:
+        return [row[at] if isinstance(row, list) and len(row) >= width else None for row in rows]
+    found = [_find(row, path) for row in rows]
+    if found and all(value is _ABSENT for value in found):
+        return _ABSENT
+    return [None if value is _ABSENT else value for value in found]
 
 
 def _need(record: Any, path: str) -> Any:

@@ -12,6 +12,7 @@ from rigwatch.core.wire.limits import MAX_HELD_SAMPLES
 
 MISSING = struct.pack("d", math.nan)
 STRAYS_THAT_CONFIRM = 3
+REORDERED = 8  # messages by which a stream may be out of order where its counter falls
 
 
 @dataclass(slots=True)
@@ -26,6 +27,7 @@ class Packet:
     twin: bool = False  # the same bytes came before: a repeat, or an equal sample
     shuffled: bool = False  # its order of arrival was not that of its stamp
     stamp: float = math.nan  # as it was sent, in seconds
+    tick: float = 0.0  # the resolution of the stamp, if several packets fit in it
 
     @property
     def seconds(self) -> float:
@@ -34,6 +36,11 @@ class Packet:
 
 def is_too_much(held: Sequence[Packet], most: int) -> bool:
     return len(held) >= most or sum(packet.samples for packet in held) > MAX_HELD_SAMPLES
+
+
+def overtaking(seconds: float) -> float:
+    """How far a packet this long may get ahead of others. Further, the clock may have jumped."""
+    return max(2.0, 5 * seconds)
 
 
 def array_of(*columns: bytes) -> Array:

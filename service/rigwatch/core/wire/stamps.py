@@ -9,13 +9,22 @@ before it. When none has come after a wait, a packet was lost, and a gap is left
 
 import math
 from bisect import bisect_right
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
 
 from rigwatch.core.samples import Block, Tally, tally
-from rigwatch.core.wire.packets import MISSING, Packet, Strays, block_of, is_too_much
+from rigwatch.core.wire.packets import (
+    MISSING,
+    REORDERED,
+    Packet,
+    Strays,
+    block_of,
+    is_too_much,
+    overtaking,
+)
 from rigwatch.core.wire.trend import Trend
 
 # A block on its stream's own grid, and how far the device's clock is ahead of that grid.
@@ -89,7 +98,11 @@ class StampClock:
         if packet.twin and (is_behind or not self.is_noisy):
             tally(dropped, "repeated", packet.samples)
             return []
-        if not is_behind and (self.newest is None or abs(packet.time - self.newest) <= reach):
+        ahead = 0.0 if self.newest is None else packet.time - self.newest
+        # Sorted by stamp, the packets of a clock that comes back would mingle with later ones.
+        leap = abs(ahead) if self.last is None else ahead
+        is_far = self.is_noisy and packet.count is None and leap > overtaking(packet.seconds)
+        if not (is_behind or is_far) and abs(ahead) <= reach:
             # If the clock was set back a little, samples are missing that no stamp will show.
             self.is_torn |= any(self._is_behind(stray) for stray in self.strays.packets)
             self.strays.drop(dropped)
@@ -101,9 +114,17 @@ class StampClock:
         return placed + [x for stray in self.strays.take() for x in self._accept(stray, dropped)]
 
     def flush(self, dropped: Tally) -> list[Placed]:
+        self.is_torn |= any(self._is_behind(stray) for stray in self.strays.packets)
+        self.strays.drop(dropped)
         return self._release(dropped, final=True)
 
     def _is_behind(self, packet: Packet) -> bool:
+        newest = self.held[-1] if self.held else packet
+        if packet.count is not None and newest.count is not None and packet.time > newest.time:
+            # A counter that has begun again must not be sorted in among the packets that are held.
+            fall = newest.count - packet.count
+            if fall > REORDERED or (fall >= 0 and any(x.count == packet.count for x in self.held)):
+                return True
         if self.last is None:
             return False
         time, count = self.last
@@ -209,7 +230,7 @@ class StampClock:
         if self.floor is None:
             # The grid keeps its distance from the clock, so that the lag never jumps.
             self.origin, self.index, self.is_torn = first.time - self.trend.level, 0, False
-            self.floor, self.trend = min(self._residuals()), Trend(level=self.trend.level)
+            self.floor, self.trend = min(self._residuals()), self.trend.afresh()
             return
         samples = (lowest - self.floor) * self.rate
         skip = max(self._skipped(), 0) * first.samples
@@ -246,10 +267,18 @@ class StampClock:
         self.last = (packets[-1].time, packets[-1].count)
         indices = list(accumulate((packet.samples for packet in packets), initial=self.index))
         self.index, batch = indices[-1], self._batch(packets[0])
-        blocks = []
+        blocks, trends = [], list[Trend]()
         for k in range(0, len(packets), batch):
             blocks.append(block_of(self.origin + indices[k] / self.rate, packets[k : k + batch]))
-            group = residuals[k : k + batch]
+            group, before = residuals[k : k + batch], self.trend
+            # Each block takes the last line from before the next step of the clock.
+            if k and before.outliers:
+                self.trend = copy(before)
             self.trend.add(blocks[-1].start, sum(group) / len(group))
+            trends.append(self.trend)
+        lines = {trend.steps: trend for trend in trends}
         # With the lag at its middle, the drift within a block cancels out.
-        return [(block, self.trend.at((block.start + block.end) / 2)) for block in blocks]
+        return [
+            (block, lines[trend.steps].at((block.start + block.end) / 2))
+            for block, trend in zip(blocks, trends, strict=True)
+        ]

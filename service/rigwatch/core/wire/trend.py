@@ -22,6 +22,7 @@ class Trend:
     covariance: float = 0.0
     scatter: float = 0.0
     outliers: int = 0
+    steps: int = 0  # how often it has started afresh
 
     def at(self, time: float) -> float:
         return self.level + self.slope * (time - self.latest)
@@ -31,17 +32,24 @@ class Trend:
         """The standard error at the end of the line, from the mean absolute `scatter`."""
         return 2.5 * self.scatter / math.sqrt(self.weight or 1)
 
+    def afresh(self) -> "Trend":
+        """A new line from this level. The stamps will scatter as they did."""
+        is_known = self.steps or self.weight >= SETTLED
+        if not is_known:
+            return Trend(self.level)
+        return Trend(self.level, scatter=self.scatter, steps=self.steps + 1)
+
     def expect_step(self) -> None:
         """After a gap, a step is likely: take the next outlier for one."""
         self.outliers = OUTLIERS_THAT_CONFIRM - 1
 
     def add(self, time: float, lag: float) -> None:
         error = abs(lag - self.at(time))
-        if self.weight >= SETTLED and error > 8 * self.scatter + 2e-6:
+        if (self.steps or self.weight >= SETTLED) and error > 8 * self.scatter + 2e-6:
             self.outliers += 1
             if self.outliers < OUTLIERS_THAT_CONFIRM:
                 return
-            self.weight = 0.0
+            self.weight, self.steps = 0.0, self.steps + 1
         self.outliers = 0
         self.weight = min(self.weight + 1, MEMORY)
         gain = 1 / self.weight

@@ -1,6 +1,7 @@
 """What a message holds, as numbers: readings, columns of them, and counts."""
 
 import math
+import re
 import struct
 from typing import Any
 
@@ -11,6 +12,10 @@ from rigwatch.core.wire.limits import MAX_SAMPLES, MAX_VALUES, Reason, Rejected,
 from rigwatch.core.wire.packets import Packet
 
 MAX_COUNT = 2**64 - 1
+# As C, Microsoft's C, Arduino, Python and JavaScript print them.
+NOT_FINITE = re.compile(
+    r"[-+]?(?:nan(?:\(\w{0,16}\))?|inf(?:inity)?|ovf|1\.#(?:inf|ind|[qs]nan)0*+)", re.IGNORECASE
+)
 _NUMBERS = list[float]
 
 
@@ -20,9 +25,11 @@ def reading(name: str, value: Any, reason: Reason = "bad_value") -> float:
         if not isinstance(value, bool | np.ndarray):
             return number if math.isfinite(number := float(value)) else math.nan
     except (TypeError, ValueError, OverflowError):
-        if value is None or value == "":
+        if value is None or (isinstance(value, str) and (not value or NOT_FINITE.fullmatch(value))):
             return math.nan
-    raise Rejected(reason, f"{name} holds {value!r:.40}, which is no number")
+    is_row = reason == "bad_value" and isinstance(value, list | dict)
+    advice = "; a path such as data.*.0 takes a column of rows" if is_row else ""
+    raise Rejected(reason, f"{name} holds {value!r:.40}, which is no number{advice}")
 
 
 def exact_number(name: str, value: Any) -> float:
