@@ -5,7 +5,7 @@ import pytest
 
 from rigwatch.core.wire import Decoder
 from tests.wire.devices import START, decode, disturbed, usable
-from tests.wire.streams import RATE, joined, numbered, own, sent, source
+from tests.wire.streams import RATE, accounted, joined, numbered, own, sent, source
 
 SIZE = 5  # 100 messages a second
 shapes = pytest.mark.parametrize("time", [None, "t0"])
@@ -123,3 +123,11 @@ def test_our_own_seq_may_wrap(modulus):
     messages = sent(numbered(12), SIZE, stamp, lambda k: (k - 200) % modulus)
     index, gaps = usable(decode(own(clock="noisy"), disturbed(messages, rng))[0])
     assert (len(index), gaps) == (12 * RATE, 0)
+
+
+@pytest.mark.parametrize("top", [2**61, 2**63, 2**64 - 1])
+def test_huge_counts_that_keep_falling_still_fit_a_snapshot(top):
+    settings, messages = counted(90, lambda k: (0, top // 2, top)[k % 3])
+    blocks, decoder = decode(settings, messages)
+    restored = Decoder.restore("own", settings, decoder.snapshot())
+    assert accounted(blocks, restored) == 90 * SIZE

@@ -13,6 +13,7 @@ from rigwatch.core.wire.packets import REORDERED, Packet
 from rigwatch.core.wire.values import MAX_COUNT
 
 WIDTHS = (2**8, 2**16, 2**32)
+LARGEST = 2**62  # of a modulus or an offset, so that a snapshot can hold them
 NEAR = 2 * REORDERED  # messages that may be lost or overtaken at a fall
 
 
@@ -29,7 +30,9 @@ class Modulus:
         """Take a message that covers `step` counts from `start`. Its stream was at `end`."""
         if start > self.value:
             self.value, self.is_sure = 0, False
-        if end is not None and start <= NEAR * step:
+        if start > LARGEST:
+            return
+        if end is not None and end <= LARGEST and start <= NEAR * step:
             size = end - start
             if size > REORDERED * step or (start % step and size in WIDTHS):
                 self._begin(end, start, step)
@@ -93,7 +96,7 @@ class Unwrapper:
             self._resume(self.latest, start, pause * pace, reach)
         own = self.streams.get(stream)
         self.modulus.learn(own.end if own else None, start, step)
-        offset = self._offset(self.latest, start, reach) if self.latest else 0
+        offset = self._offset(self.latest, start, reach) % LARGEST if self.latest else 0
         end = min(start + step, MAX_COUNT)
         if own and (expected := self._offset(own, start, reach)) != offset:
             # Either this stream is half a cycle behind the others, or it has lost whole cycles.
