@@ -272,7 +272,7 @@ def test_silence_fires_once_and_resolves_when_samples_come():
 def test_a_limit_fires_however_slowly_it_is_reached():
     blocks = stream(LINEAR, 110, [times("x", 0.85, ramp=40, until=90)])
     events = watch(blocks, min_change={"x": 5000}, limits=[{"term": "x", "below": 9000}])
-    assert life(events) == [("firing", "drift x"), ("resolved", "drift x")]
+    assert life(events) == [(each, "drift x") for each in ("firing", "updated", "resolved")]
     (alert,) = alerts(events)
     assert alert.severity == "critical" and "below its limit of 9,000" in alert.message
     assert 56 < alert.time < 68

@@ -2,15 +2,17 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
-from rigwatch.core.drift.findings import Finding
+from rigwatch.core.drift.findings import Finding, by_subject
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import AlertEvent
 
 # The subjects of the alerts on a rig's messages. They carry wall-clock time, and no window's
 # findings resolve them.
 ON_MESSAGES = frozenset(Finding(kind, 0.0, "").subject for kind in ("no_data", "not_watched"))
+TOLD = [each.name for each in fields(Finding) if each.name in AlertEvent.__match_args__]
 
 
 @dataclass
@@ -24,33 +26,48 @@ class Ledger:
     firing: dict[str, AlertEvent] = field(default_factory=dict)
 
     def settle(self, time: float, findings: Iterable[Finding], why: str) -> list[AlertEvent]:
-        """Make the alerts on samples match the findings. `why` explains those that resolve."""
-        current: dict[str, Finding] = {}
-        for each in findings:
-            if each.subject not in current or each.severity == "critical":
-                current[each.subject] = each
+        """Make the alerts on samples match the findings. `why` explains those that resolve.
+
+        Any new wording is an update, so findings must stay as they are until there is news.
+        """
+        current = by_subject(findings)
         over = [each for each in self.firing if each not in current and each not in ON_MESSAGES]
         events = [event for subject in over for event in self.resolve(subject, time, why)]
-        return events + [event for each in current.values() for event in self.report(time, each)]
+        for subject, finding in current.items():
+            known = self.firing.get(subject)
+            if not known or _wording(known) != _wording(finding):
+                events.append(self._tell(time, finding))
+        return events
 
     def report(self, time: float, finding: Finding) -> list[AlertEvent]:
-        """Fire an alert, or raise its severity."""
+        """Fire an alert, or raise its severity. Its wording alone is no news."""
         known = self.firing.get(finding.subject)
-        if known is None:
+        return [self._tell(time, finding)] if not known or _rises(known, finding) else []
+
+    def _tell(self, time: float, finding: Finding) -> AlertEvent:
+        told: dict[str, Any] = {name: getattr(finding, name) for name in TOLD}
+        if known := self.firing.get(finding.subject):
+            peak = known.peak_severity or known.severity
+            del told["since"]
+            event = replace(
+                known,
+                **told,
+                time=max(time, known.time),
+                state="updated",
+                # It has got worse since it was seen, so it needs seeing again.
+                acknowledged=known.acknowledged and not _rises(known, finding),
+                peak_severity=peak if peak == "critical" else finding.severity,
+            )
+        else:
             identity = f"{self.rig}\n{finding.kind}\n{finding.subject}\n{time!r}"
             alert_id = hashlib.sha256(identity.encode()).hexdigest()[:16]
-            event = AlertEvent(self.rig, time, alert_id, "firing", **asdict(finding))
-        elif (known.severity, finding.severity) == ("warning", "critical"):
-            fresh = asdict(replace(finding, kind=known.kind, since=known.since))
-            time = max(time, known.time)
-            # It has got worse since it was seen, so it needs seeing again.
-            event = replace(known, time=time, state="updated", acknowledged=False, **fresh)
-        else:
-            return []
-        had = (known.peak_severity, known.severity) if known else ()
-        event = replace(event, peak_severity="critical" if "critical" in had else event.severity)
+            event = AlertEvent(
+                self.rig, time, alert_id, "firing", **told, peak_severity=finding.severity
+            )
         self.firing[finding.subject] = event
-        return [event]
+        return (
+            replace(event, former_kind=known.kind) if known and known.kind != event.kind else event
+        )
 
     def resolve(self, subject: str, time: float, why: str) -> list[AlertEvent]:
         if not (known := self.firing.pop(subject, None)):
@@ -68,3 +85,11 @@ class Ledger:
         time = known.time if subject in ON_MESSAGES else max(time, known.time)
         self.firing[subject] = replace(known, time=time, state="updated", acknowledged=True)
         return [self.firing[subject]]
+
+
+def _wording(each: AlertEvent | Finding) -> tuple[str, ...]:
+    return each.kind, each.severity, each.message
+
+
+def _rises(known: AlertEvent, finding: Finding) -> bool:
+    return (known.severity, finding.severity) == ("warning", "critical")

@@ -1,6 +1,6 @@
 """What a monitor says. `to_json` gives the public form, in which every number is finite."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rigwatch.core.equation import Equation, Json
@@ -43,8 +43,9 @@ class WindowEvent:
 class AlertEvent:
     """One step in an alert's life. `std` is the uncertainty of `value`.
 
-    `peak_severity` is the highest that the alert has had, and is no part of the public form. An
-    alert that was stored without it has had none above its `severity`.
+    Two fields are no part of the public form. `peak_severity` is the highest that the alert has
+    had; one that was stored without it has had none above its `severity`. `former_kind` is set on
+    the update that changes `kind`, as when a term that drifted goes on to vanish.
     """
 
     rig: str
@@ -64,11 +65,11 @@ class AlertEvent:
     std: float | None = None
     acknowledged: bool = False
     peak_severity: Severity | None = None
+    former_kind: Kind | None = None
 
     def to_json(self) -> Json:
-        public = {"event": "alert", **_present(self)}
-        public.pop("peak_severity", None)
-        return public
+        public = replace(self, peak_severity=None, former_kind=None)
+        return {"event": "alert", **_present(public)}
 
 
 @dataclass(frozen=True, slots=True)

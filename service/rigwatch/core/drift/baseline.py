@@ -20,7 +20,7 @@ from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.evidence import Evidence, weigh
 from rigwatch.core.regression.gram import Gram
 from rigwatch.core.regression.model import Link
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Flags
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.terms import OFFSET
 from rigwatch.core.window.lens import Corrections, Lens
@@ -115,16 +115,42 @@ class Yardstick:
         low, mean, high = self.temperatures
         doubt = np.abs(self.normal.per_degree) * (high - low) / 2
         if temperature is not None:
-            beyond = max(low - temperature, temperature - high, 0.0)
+            beyond = abs(self.beyond(temperature))
             doubt = self.normal.per_degree_std * abs(temperature - mean)
             doubt += limit.BEND * np.abs(self.normal.per_degree) * beyond
         return np.asarray(np.hypot(self._wander, doubt[: len(self._wander)]))
+
+    def unseen(self, temperature: float | None) -> Array:
+        """The part of that which is due to a temperature beyond those of the baseline."""
+        normal, beyond = self.normal, abs(self.beyond(temperature))
+        doubt = (normal.per_degree_std + limit.BEND * np.abs(normal.per_degree)) * beyond
+        return np.asarray(doubt[: len(self._wander)])
+
+    def beyond(self, temperature: float | None) -> float:
+        """The degrees above the baseline's highest; negative below its lowest."""
+        if temperature is None or not self.temperatures:
+            return 0.0
+        low, _, high = self.temperatures
+        return temperature - min(max(temperature, low), high)
+
+    def could_hide(self, temperature: float | None, sizes: Array | float) -> Flags:
+        """For each coefficient, whether an unseen temperature could cancel such a change."""
+        return np.asarray(limit.STEEPER * limit.SIGMAS * self.unseen(temperature) > np.abs(sizes))
+
+    def is_unseen(self, temperature: float | None, leasts: float = 1.0) -> bool:
+        """Whether it is far enough out to move a coefficient by so many of its least changes."""
+        if not self.beyond(temperature):
+            return False
+        doubt = limit.SIGMAS * self.unseen(temperature)
+        return bool((doubt > leasts * self.least[: len(doubt)]).any())
 
     def compare(self, gram: Gram, temperature: float | None, careful: bool = True) -> Comparison:
         """Weigh every cause. Being `careful` also allows for what another drive does."""
         link, expected, wander = self.link, self.expected(temperature), self.wander(temperature)
         if careful:
             wander = np.hypot(wander, self._drive_wander(gram)[: len(wander)])
+        if careful and (beyond := self.beyond(temperature)):
+            wander = wander + self._steeper(gram, expected, beyond)[: len(wander)]
         error = self.error(temperature)
         weights, used = self.freest(gram.white)
         freest = gram.noise(weights) / max(weights[link.load] ** 2, 1e-300)
@@ -193,6 +219,12 @@ class Yardstick:
         misfit += gram.power(self._lost) ** 0.5 * (link.odd_costs > 0)
         moved: Array = np.minimum(misfit / (gram.rms + 1e-300), 1e3 * normal.least)
         return moved / limit.SIGMAS
+
+    def _steeper(self, gram: Gram, expected: Array, beyond: float) -> Array:
+        """More wander for each term that has grown in the cold, or shrunk in the heat."""
+        natural = (self.fit(gram, ()).values - expected) * expected * beyond < 0
+        natural[self.link.inertia] = False
+        return np.asarray((limit.STEEPER - 1) * self.normal.per_degree_std * abs(beyond) * natural)
 
     def _predicted_level(self, gram: Gram) -> float:
         """The force that the healthy rig needs for this motion, over the baseline's."""

@@ -15,7 +15,7 @@ from rigwatch.core.discovery.record import Record
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Baseline, Yardstick
 from rigwatch.core.drift.evidence import HEAVIEST
-from rigwatch.core.drift.explanation import Account, Explanation, account_for, review
+from rigwatch.core.drift.explanation import Account, Explanation, Review, account_for, review
 from rigwatch.core.drift.hypotheses import Hypothesis, hypotheses_for
 from rigwatch.core.drift.symptoms import symptoms_in, without_clipping
 from rigwatch.core.errors import CannotTell
@@ -79,12 +79,17 @@ class Case:
         """Whether both halves of the samples agree with it, as they do not after a mere knock."""
         if explanation.symptoms:
             return True
-        rows = self._rows(explanation.corrections)
+        rows = self.rows(explanation.corrections)
         middle = rows[0][0].shape[1] // 2
         return all(
             self._agrees(explanation.links, [(white[:, at], plain[:, at]) for white, plain in rows])
             for at in (slice(middle), slice(middle, None))
         )
+
+    def shows(self, explanation: Explanation) -> bool:
+        """Whether these samples have the causes of this explanation, at the same sizes."""
+        reviews = self._reviews(explanation.links, self.rows(explanation.corrections))
+        return all(each.agrees and not each.resized for each in reviews)
 
     def _grazing(self, as_before: _Scenario) -> Explanation | None:
         """Slight clipping leaves the equation whole, and passes for new terms. It is blamed if the
@@ -97,18 +102,22 @@ class Case:
                 if self.lens.rows_in(runs) > self.lens.rows_in(self.runs) / 2 and not (
                     self._new_changes(rest._judge(corrections))
                 ):
-                    refuted = not rest._agrees(as_before.accounts, rest._rows(corrections))
+                    refuted = not rest._agrees(as_before.accounts, rest.rows(corrections))
                     return replace(self.earlier, symptoms={channel: symptom} if refuted else {})
         return None
 
     def _agrees(self, accounts: Sequence[Account], rows: Sequence[Rows]) -> bool:
-        links = zip(self.yardsticks, accounts, rows, strict=True)
-        return all(
-            review(yardstick, account, Gram.of(*each), self.temperature).agrees
-            for yardstick, account, each in links
-        )
+        return all(each.agrees for each in self._reviews(accounts, rows))
 
-    def _rows(self, corrections: Corrections) -> list[Rows]:
+    def _reviews(self, accounts: Sequence[Account], rows: Sequence[Rows]) -> list[Review]:
+        links = zip(self.yardsticks, accounts, rows, strict=True)
+        return [
+            review(yardstick, account, Gram.of(*each), self.temperature)
+            for yardstick, account, each in links
+        ]
+
+    def rows(self, corrections: Corrections) -> list[Rows]:
+        """Each link's rows, under these corrections."""
         lens = replace(self.lens, corrections=corrections)
         motions, rows = lens.motions(self.runs), []
         for index, taps in enumerate(lens.optics.whitening):
@@ -119,7 +128,7 @@ class Case:
 
     def _judge(self, corrections: Corrections) -> _Scenario:
         accounts, slips, price = [], [], sum(self._costs(corrections))
-        links = zip(self.yardsticks, self.earlier.links, self._rows(corrections), strict=True)
+        links = zip(self.yardsticks, self.earlier.links, self.rows(corrections), strict=True)
         for stick, earlier, rows in links:
             gram, reshaped = Gram.of(*rows), stick.reshaped(corrections)
             account, own_price = account_for(stick, earlier, gram, self.temperature, reshaped)
@@ -168,6 +177,8 @@ class Case:
                 if each.value(earlier):
                     earlier = self._fitted(each, earlier)
             starts.append(earlier)
+            if self._could_hide(earlier):
+                del starts[0]
         for start in starts:
             best = self._judge(start)
             for yardstick, name, shape in shapes:
@@ -176,6 +187,14 @@ class Case:
                 trial = self._judge(replace(best.corrections, shapes=moved))
                 best = trial if trial.price < best.price else best
             yield best
+
+    def _could_hide(self, refitted: Corrections) -> bool:
+        """Whether an unseen temperature could pass for corrections that still fit the samples."""
+        return any(stick.is_unseen(self.temperature) for stick in self.yardsticks) and any(
+            each.value(refitted) / before > 0.5
+            for each in hypotheses_for(self.lens, self.baseline)
+            if (before := each.value(self.earlier.corrections))
+        )
 
     def _trials(self, best: _Scenario) -> Iterator[tuple[Hypothesis, _Scenario]]:
         """The likeliest further corrections, each fitted and judged."""
@@ -230,7 +249,7 @@ class Case:
         """Errors of unit variance on a healthy rig, once the coefficients have wandered, and
         those that had already changed have moved at will."""
         errors = []
-        links = zip(self.yardsticks, self.earlier.links, self._rows(corrections), strict=True)
+        links = zip(self.yardsticks, self.earlier.links, self.rows(corrections), strict=True)
         for yardstick, account, (white, plain) in links:
             wander = yardstick.wander(self.temperature)
             if noiseless:

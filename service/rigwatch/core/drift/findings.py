@@ -1,14 +1,15 @@
 """An explanation in an engineer's words: one finding for each affected term or channel."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from rigwatch.core.discovery.fit import unit_of
 from rigwatch.core.drift import thresholds as limit
 from rigwatch.core.drift.baseline import Yardstick
-from rigwatch.core.drift.explanation import Account, Change
+from rigwatch.core.drift.explanation import Account, Change, Explanation
 from rigwatch.core.drift.symptoms import SYMPTOMS
-from rigwatch.core.drift.watch import Watch
 from rigwatch.core.equation import HYSTERESIS, link_location
 from rigwatch.core.events import Kind, Severity
 from rigwatch.core.regression.gram import Gram
@@ -19,6 +20,9 @@ from rigwatch.core.window.distortions import DISTORTIONS
 from rigwatch.core.window.lens import MASS
 from rigwatch.core.window.totals import Window
 
+if TYPE_CHECKING:
+    from rigwatch.core.drift.watch import Watch
+
 # From this many times the baseline's force, a message says so.
 NOTABLE_LEVEL = 1.5
 NOT_JUDGED = "The structure is not being judged."
@@ -26,7 +30,11 @@ NOT_JUDGED = "The structure is not being judged."
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that is wrong now. Findings with the same `subject` are one alert."""
+    """Something that is wrong now. Findings with the same `subject` are one alert.
+
+    `cause` tells apart the faults that share a subject. `value` may move by `tolerance` without
+    the fault having changed. A fault that `recurs` may be absent just now.
+    """
 
     kind: Kind
     since: float
@@ -39,30 +47,51 @@ class Finding:
     baseline: float | None = None
     value: float | None = None
     std: float | None = None
+    cause: str = ""
+    tolerance: float = 0.0
+    recurs: bool = False
+
+    @property
+    def departure(self) -> float:
+        return (self.value or 0.0) - (self.baseline or 0.0)
 
     @property
     def subject(self) -> str:
         if self.term:
             # A term that has swung to the other side of its baseline has changed anew.
-            rose = (self.value or 0.0) > (self.baseline or 0.0)
-            return (
-                f"{self.location} {self.term} {self.parameter or ''} {'rose' if rose else 'fell'}"
-            )
+            side = "rose" if self.departure > 0 else "fell"
+            return f"{self.location} {self.term} {self.parameter or ''} {side}"
         return f"{self.kind} {self.location or self.channel or ''}"
 
 
-def findings_of(watch: Watch, window: Window) -> Iterator[Finding]:
-    """What the believed explanation says is wrong."""
-    beliefs, links = watch.beliefs, watch.lens.model.links
-    explanation, since = beliefs.explanation, beliefs.agreed
+def by_subject(findings: Iterable[Finding]) -> dict[str, Finding]:
+    """One finding for each subject: the last critical one, or else the first. The first gives
+    the kind, since a limit does not know that its term has appeared or vanished."""
+    chosen: dict[str, Finding] = {}
+    for each in findings:
+        first = chosen.setdefault(each.subject, each)
+        if first is not each and each.severity == "critical":
+            chosen[each.subject] = replace(each, kind=first.kind)
+    return chosen
+
+
+def findings_of(watch: "Watch", window: Window) -> Iterator[Finding]:
+    """What the alerts should say once `watch` has judged this window."""
+    return iter(watch.beliefs.tracker.told.values())
+
+
+def describe(watch: "Watch", explanation: Explanation, window: Window) -> Iterator[Finding]:
+    """What an explanation says is wrong."""
+    beliefs, links, since = watch.beliefs, watch.lens.model.links, watch.beliefs.agreed
     corrections, alike = explanation.corrections, _alike(explanation.rivals)
     for channel, symptom in explanation.symptoms.items():
         message = f"The {channel} channel {SYMPTOMS[symptom].advice}. {NOT_JUDGED}"
-        yield Finding("sensor_fault", since, message, "critical", channel=channel)
+        yield Finding("sensor_fault", since, message, "critical", channel=channel, cause=symptom)
     for kind, channel, size in corrections.distortions:
         usual, value = map(DISTORTIONS[kind].reading, (0.0, size))
         message = DISTORTIONS[kind].wording.format(channel=channel, value=value) + alike
-        yield Finding("sensor_fault", since, message, channel=channel, baseline=usual, value=value)
+        yield Finding("sensor_fault", since, message, channel=channel, baseline=usual, value=value,
+                      cause=kind)  # fmt: skip
 
     for yardstick, account, calm, gram in zip(
         watch.yardsticks, explanation.links, beliefs.calm, window.grams, strict=True
@@ -75,7 +104,8 @@ def findings_of(watch: Watch, window: Window) -> Iterator[Finding]:
             message = f"Mass{where} {_moved(link.mass, link.mass + added)}.{alike}"
             severity = _severity(added / link.mass, limit.LEAST_MASS_OR_STIFFNESS)
             yield Finding("coefficient_drift", since, message, severity, link.location, INERTIA,
-                          baseline=link.mass, value=link.mass + added)  # fmt: skip
+                          baseline=link.mass, value=link.mass + added,
+                          tolerance=float(yardstick.least[link.inertia]) / 2)  # fmt: skip
         if account.unexplained:
             yield _mismatch(link, account, since, where, note)
         moved = corrections.shapes.get(link.location, {})
@@ -147,7 +177,9 @@ def _mismatch(link: Link, account: Account, since: float, where: str, note: str)
         f"{account.residual**0.5:.2g} times what it was. Look for a loose part, contact, or a "
         f"force that is not measured.{note}"
     )
-    return Finding("model_mismatch", since, message, location=link.location)
+    size = account.residual**0.5 if math.isfinite(account.residual) else None
+    return Finding("model_mismatch", since, message, location=link.location, baseline=1.0,
+                   value=size)  # fmt: skip
 
 
 def _reshaped(yardstick: Yardstick, name: str, shape: Shape, since: float, where: str) -> Finding:
@@ -160,7 +192,7 @@ def _reshaped(yardstick: Yardstick, name: str, shape: Shape, since: float, where
     message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std)}."
     severity = _severity((new - old) / (old or new), limit.LEAST_OTHER)
     return Finding("coefficient_drift", since, message, severity, link.location, name, parameter,
-                   baseline=old, value=new, std=std)  # fmt: skip
+                   baseline=old, value=new, std=std, tolerance=limit.SIGMAS * std)  # fmt: skip
 
 
 def _changed(
@@ -203,6 +235,6 @@ def _changed(
         message += " A shifted zero of the force or displacement sensor would look the same."
     severity: Severity = "critical" if change.critical else "warning"
     message += _alike(change.rivals) + note
-    return Finding(
-        kind, since, message, severity, link.location, name, baseline=old, value=new, std=std
-    )
+    tolerance = limit.RELEASE_SIGMAS * change.doubt / abs(unit)
+    return Finding(kind, since, message, severity, link.location, name, baseline=old, value=new,
+                   std=std, tolerance=tolerance)  # fmt: skip

@@ -29,12 +29,14 @@ class SlowWatch:
 
     A pool is `tainted` once a channel has had a symptom. A few clipped peaks leave the equation
     whole, but would add up to new terms, so such a pool speaks only of the terms that are there.
+    `unseen` is the most that a pooled window lay beyond the baseline's temperatures.
     """
 
     scores: list[Array] = field(default_factory=list)
     pool: Gram | None = None
     pooled: int = 0
     tainted: bool = False
+    unseen: float = 0.0
 
     def wants(self, scores: Array) -> bool:
         """Note the z-scores of a window that overlaps no earlier one. Should it be pooled?"""
@@ -50,6 +52,11 @@ class SlowWatch:
         temperature: float | None,
     ) -> Verdict:
         """Pool a window. Return the verdict that is `held`, unless the pool shows a better one."""
+        # What an unseen temperature did is not known, so it cannot be taken out of the pool.
+        unseen = abs(yardstick.beyond(temperature))
+        if self.unseen > limit.POOLED_UNSEEN * unseen + limit.POOLED_DEGREES:
+            self.pool, self.pooled = None, 0
+        self.unseen = max(self.unseen, unseen) if self.pool else unseen
         # Bring the window to the baseline's temperature, so that all can be pooled.
         warmed = yardstick.expected(temperature) - yardstick.normal.fit.values
         gram = gram.without(yardstick.link.load, warmed)
@@ -63,7 +70,10 @@ class SlowWatch:
         # The wander stays as wide as today's temperature makes it.
         pool = pool.without(yardstick.link.load, -warmed)
         is_corrected = any(each.value(held.corrections) for each in levers)
-        if not is_corrected and review(yardstick, held.account, pool, temperature).agrees:
+        reviewed = review(yardstick, held.account, pool, temperature)
+        if reviewed.agrees and reviewed.resized:
+            return held._replace(account=reviewed.resized)
+        if reviewed.agrees and not is_corrected:
             return held
         # A motion sensor's gain would pass for a coefficient, and only a diagnosis can name it.
         if not largest(yardstick.slip_scores(pool)) < limit.RELEASE_SIGMAS:

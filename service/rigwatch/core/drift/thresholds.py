@@ -5,6 +5,8 @@
 SIGMAS = 6.0
 RELEASE_SIGMAS = 3.0
 HELD_NATS = RELEASE_SIGMAS**2 / 2
+# Its size is measured again when every window of some windows' length is this far from it.
+RESIZE_SIGMAS, RESIZE_WINDOWS = 4.0, 2
 
 # Size. Between excitations the healthy EMPS axis moves 1% in mass and 4% in viscous friction,
 # and Silverbox's offset wanders by 1.5% of its force.
@@ -44,6 +46,11 @@ RIVAL_NATS = 3.0
 # until the baseline shows otherwise; and beyond the range that it saw, the slope may bend so much.
 DRIFT_PER_DEGREE = 0.1
 BEND = 0.1
+# Cold stiffens and damps, and polymers and oil do so most. So beyond that range, an unknown slope
+# may be this much steeper in that direction: 1.2% a degree in stiffness, and 5% in damping.
+STEEPER = 2.0
+# No window is called healthy at a temperature that could hide so many least changes.
+MOST_HIDDEN = 5.0
 
 # A window needs this share of its rows, and some channel above this share of its usual spread.
 FEWEST_ROWS_SHARE = 0.4
@@ -58,6 +65,9 @@ PATIENCE_WINDOWS = 3
 SLOW_SLACK, SLOW_SUM = 1.0, 8.0
 SLOW_MEMORY = 32
 FEWEST_POOLED, MOST_POOLED = 3, 64
+# A pool is judged by today's wander, so it begins again if a window in it lay further beyond the
+# baseline's temperatures than this many times today's distance, and these degrees.
+POOLED_UNSEEN, POOLED_DEGREES = 1.2, 0.25
 
 # Spikes in a window, beyond the baseline's, that make a sensor faulty. Fewer are only mended.
 MANY_SPIKES = 8
