@@ -12,7 +12,7 @@ from rigwatch.config.tables import MAX_NAME_LENGTH, MAX_RIGS
 from rigwatch.core.monitor import BASIS
 from rigwatch.daemon.config import Config, load_config
 from rigwatch.daemon.edits import CALIBRATION
-from rigwatch.daemon.metrics import Metrics
+from rigwatch.daemon.metrics import Metrics, fleet_metrics
 from rigwatch.io.state.store import KEPT_ALERTS
 from rigwatch_sim import Change
 from tests.command import rigwatch
@@ -101,7 +101,7 @@ def test_the_database_holds_what_is_listed(example):
 def test_the_state_folder_holds_what_is_listed(example):
     state = example.daemon.folder / "state"
     listed = [quoted(name)[0] for name, _ in PAGE.table("Under `state_dir`")]
-    assert [each for each in listed if not any(state.glob(each))] == ["members/"]
+    assert [each for each in listed if not any(state.glob(each))] == ["members/", "damaged/"]
     tops = [each.split("/")[0] + "*" for each in listed]
     assert all(any(map(path.match, tops)) for path in state.iterdir())
 
@@ -133,4 +133,6 @@ def test_the_settings_that_need_a_new_baseline_are_listed():
 def test_the_table_of_metrics_is_complete():
     listed = {quoted(name)[0] for name, _, _ in PAGE.table("Metric, after `rigwatch_`")}
     names = {each.name + "_total" * (each.type == "counter") for each in Metrics(0).collect()}
-    assert {f"rigwatch_{name}" for name in listed} == names | {"rigwatch_shard_up"}
+    assert {f"rigwatch_{name}" for name in listed} == names | {
+        each.name for each in fleet_metrics([], [], 0)
+    }

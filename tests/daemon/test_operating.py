@@ -1,15 +1,15 @@
 """A real daemon, as its operator meets it: commands, metrics, a full disk."""
 
 import json
-import os
 import sys
 
 import psutil
 import pytest
+import yaml
 
 from tests.command import printed, rigwatch
 from tests.daemon.harness import Daemon, Peer, payloads, points_of, replayed, stored
-from tests.daemon.inline import InlineShard
+from tests.manual.page import Page
 from tests.servers import Prometheus, wait_for
 
 RIG = {"baseline": 16}
@@ -65,6 +65,7 @@ def test_prometheus_scrapes_the_right_counts_from_every_shard(tmp_path, mosquitt
     daemon = Daemon(tmp_path, mosquitto, rigs, shards=2, log={"format": "json"})
     windows = [e for e in replayed("press", RIG, damaged[:42]) if e["event"] == "window"]
     with Prometheus(tmp_path / "prometheus", f"127.0.0.1:{daemon.port}") as prometheus, daemon:
+        wait_for(lambda: prometheus.value("sum(rigwatch_shard_up)") == 2)
         with Peer(mosquitto) as peer:
             peer.send("press", payloads(damaged[:42]))
             good = payloads(damaged[:4])
@@ -75,7 +76,7 @@ def test_prometheus_scrapes_the_right_counts_from_every_shard(tmp_path, mosquitt
             "sum(rigwatch_shard_up)": 2,
             'rigwatch_messages_total{rig="press"}': 42,
             'sum(rigwatch_rejected_messages_total{rig="slide"})': 3,
-            'rigwatch_rejected_messages_total{reason="empty"}': 1,
+            'sum(rigwatch_rejected_messages_total{reason="empty"})': 1,
             'rigwatch_dropped_samples_total{rig="slide",reason="repeated"}': len(damaged[0]),
             'sum(rigwatch_windows_total{rig="slide"})': 1,
             'sum(rigwatch_windows_total{rig="press"})': len(windows),
@@ -86,8 +87,21 @@ def test_prometheus_scrapes_the_right_counts_from_every_shard(tmp_path, mosquitt
             "sum(rigwatch_message_lag_seconds_count)": 49,
             "count(rigwatch_lag_seconds > 0)": 2,
             "sum(rigwatch_alerts_firing)": 2,
+            'rigwatch_alerting{rig="press",condition="changed"}': 1,
+            'rigwatch_alerting{rig="press",condition="not_watched"}': 0,
+            'rigwatch_alerting{rig="frame",condition="no_data"}': 1,
+            'rigwatch_rejected_messages_total{rig="press",reason="crashed"}': 0,
+            'rigwatch_dropped_samples_total{rig="press",reason="late"}': 0,
+            'rigwatch_dropped_messages_total{rig="press"}': 0,
+            'rigwatch_fit_failures_total{rig="press"}': 0,
+            'sum(rigwatch_shard_rejected_messages_total{reason="malformed"})': 2,
+            "count(rigwatch_dropped_events_total + rigwatch_refused_events_total == 0)": 2,
             "sum(rigwatch_outbox_events)": 0,
         }
+        (rules,) = yaml.safe_load(*Page("docs/operations.md").blocks("yaml"))["groups"]
+        firing = {"RigNotWatched": 1, "RigChanged": 1, "MessagesLost": 2}
+        for rule in rules["rules"]:
+            wanted[f"count({rule['expr']}) or vector(0)"] = firing.get(rule["alert"], 0)
         seen = {}
         try:
             wait_for(
@@ -97,48 +111,6 @@ def test_prometheus_scrapes_the_right_counts_from_every_shard(tmp_path, mosquitt
             assert seen == wanted
     complaints = [json.loads(line) for line in daemon.log.splitlines() if "rejected" in line]
     assert sorted(each["reason"] for each in complaints) == ["empty", "malformed"]
-
-
-# Python runs this as each process starts. The cursed rig's fit hangs once, and then crashes.
-CURSE = """
-import os, pathlib, sys, time
-
-if "-c" in sys.argv:
-    from rigwatch.core.monitor import Monitor
-    from rigwatch.daemon import fitting
-
-    def feed(monitor, block, feed=Monitor.feed, hung=pathlib.Path("hung")):
-        if monitor.rig != "cursed":
-            return feed(monitor, block)
-        if hung.exists():
-            os._exit(139)
-        hung.touch()
-        fitting.HUNG_S = 0
-        time.sleep(600)
-
-    Monitor.feed = feed
-"""
-
-
-def test_a_rig_whose_fit_hangs_or_crashes_is_suspended_and_loses_nothing(
-    tmp_path, mosquitto, influx, damaged
-):
-    daemon = Daemon(tmp_path, mosquitto, {"press": RIG, "cursed": RIG}, influx)
-    (tmp_path / "sitecustomize.py").write_text(CURSE)
-    daemon.env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
-    with daemon, Peer(mosquitto) as peer:
-        for rig in ("cursed", "press"):
-            peer.send(rig, payloads(damaged[:8]))
-        expected = points_of(replayed("press", RIG, damaged[:8]))
-        wait_for(lambda: list(daemon.problems()) == ["rig cursed"])
-        wait_for(lambda: stored(influx, "press") == expected)
-        refusal = rigwatch("rebaseline", "cursed", "--config", daemon.config, status=1)
-        assert "is suspended" in refusal.stderr
-        assert not stored(influx, "cursed")
-        assert daemon.stop() == 0
-    database = daemon.settings["influxdb"]
-    with InlineShard(daemon.folder, mosquitto, {"cursed": RIG}, influxdb=database):
-        wait_for(lambda: stored(influx, "cursed") == expected)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import httpx
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -16,6 +17,7 @@ from playwright.sync_api import expect
 from rigwatch.cli.demo_bench import Bench, Narrator
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import BaselineEvent
+from tests.servers import wait_for
 from tests.web.browser import Tab, chromium
 
 
@@ -68,6 +70,23 @@ def test_an_offset_and_a_fault_from_the_page_become_alerts_and_ctrl_c_leaves_not
             expect(tab.page.locator(".alert")).to_contain_text("force channel is stuck")
             assert tab.errors == []
         read_until(process, r"spring +firing sensor_fault")
+        os.killpg(process.pid, signal.SIGINT)
+
+
+def test_it_goes_on_after_its_shard_was_away_for_longer_than_its_broker_can_bear(tmp_path):
+    def times():
+        rigs = httpx.get(f"{page}/api/rigs", trust_env=False, timeout=60).json()["rigs"]
+        return [rig["time"] or 0 for rig in rigs]
+
+    with demo(tmp_path, "--speed", "20") as (process, page):
+        read_until(process, "axis +learning")
+        children = psutil.Process(process.pid).children()
+        (shard,) = [each for each in children if "shard.serve()" in each.cmdline()[-1]]
+        shard.kill()
+        wait_for(lambda: not shard.is_running())
+        # Further than any samples that were on its disk could take it.
+        target = max(times()) + 150
+        wait_for(lambda: min(times()) > target, 200, every=0.5)
         os.killpg(process.pid, signal.SIGINT)
 
 

@@ -25,7 +25,7 @@ from rigwatch.core.samples import QUANTITIES, Block, DropReason
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import Reason
 from rigwatch.daemon.hearing import Hearing
-from rigwatch.daemon.metrics import Metrics, shards_up
+from rigwatch.daemon.metrics import Metrics, fleet_metrics
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.web import views
@@ -166,7 +166,7 @@ def measured():
     for each in vars(metrics).values():
         if labels := getattr(each, "_labelnames", None):
             each.labels(*labels)
-    for family in (*metrics.collect(), shards_up([True])):
+    for family in (*metrics.collect(), *fleet_metrics([True], [RigSummary("rig")], 0)):
         for each in family.samples:
             yield f"metric {each.name} {family.type} {' '.join(sorted(each.labels))}"
 

@@ -20,7 +20,9 @@ from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.samples import Block
 from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import running
+from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.config import Config
+from rigwatch.daemon.fleet import Shards
 from rigwatch.io.publisher import publish
 from rigwatch.io.simulated import simulated_blocks
 from rigwatch_sim import (
@@ -143,7 +145,8 @@ async def run_demo(seconds: float | None, speed: float, say: Callable[[str], Non
                 try:
                     async with asyncio.timeout(seconds), asyncio.TaskGroup() as rigs:
                         for rig in _RIGS:
-                            sending = publish(config.mqtt, rig, bench.blocks(rig), speed)
+                            blocks = _while_heard(bench.blocks(rig), speed, daemon)
+                            sending = publish(config.mqtt, rig, blocks, speed)
                             rigs.create_task(sending, name=f"simulate {rig}")
                 except* TimeoutError:
                     pass
@@ -153,6 +156,21 @@ async def run_demo(seconds: float | None, speed: float, say: Callable[[str], Non
                     # A fit that is still compiling is waited for, and the terminal may be gone.
                     with suppress(OSError):
                         say("Stopping.")
+
+
+def _while_heard(blocks: Iterator[Block], speed: float, daemon: Shards) -> Iterator[Block]:
+    """The rigs stand still while the process is paused, or the daemon is not subscribed.
+
+    Making up that time would queue messages for the daemon's session, and with 100 of them waiting
+    the embedded broker answers no subscription.
+    """
+    due = running_time()
+    for block in blocks:
+        while running_time() < due or any(keeper.problems for keeper in daemon.keepers):
+            time.sleep(0.02)
+            yield block.cut(0, 0)  # So that the reader can stop.
+        due = max(due, running_time() - 1) + (block.end - block.start) / speed
+        yield block
 
 
 @contextmanager

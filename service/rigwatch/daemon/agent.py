@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import cache
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING
 import structlog
 
 from rigwatch.core.errors import RigwatchError
+from rigwatch.daemon.clock import running_time
+from rigwatch.daemon.host import LOADING
 from rigwatch.daemon.logs import log, start_logging
 from rigwatch.daemon.plan import Plan
 from rigwatch.io.state.store import Store
@@ -33,7 +34,8 @@ class Agent:
         self._plan = plan
         self._loop = asyncio.SelectorEventLoop()
         self._dismissed = asyncio.Event()
-        self._asked = time.monotonic()
+        self._asked = running_time()
+        self._loading: Shard | None = None
         self._shard: Shard | None = None
         self._failure: RigwatchError | None = None
 
@@ -57,7 +59,7 @@ class Agent:
         while not self._dismissed.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._dismissed.wait(), 1)
-            if time.monotonic() - self._asked > ORPHANED_AFTER * self._plan.config.lease:
+            if running_time() - self._asked > ORPHANED_AFTER * self._plan.config.lease:
                 log.warning("stopping, because the supervisor has gone")
                 self._dismissed.set()
         if self._shard is None:
@@ -68,7 +70,7 @@ class Agent:
         try:
             shard_type = await in_thread(_import_numerics)
             with closing(await in_thread(Store, self._plan.folder)) as store:
-                shard = await in_thread(shard_type, self._plan, store)
+                shard = self._loading = await in_thread(shard_type, self._plan, store)
                 await shard.load()
                 self._shard = shard
                 await shard.run(self._dismissed)
@@ -80,13 +82,14 @@ class Agent:
             log.exception("shard failed, because of a bug")
 
     async def _answer(self, question: str, arguments: tuple[str, ...]) -> object:
-        self._asked = time.monotonic()
+        self._asked = running_time()
         if self._failure:
             raise self._failure.with_traceback(None)
         if self._shard is not None:
             return await getattr(self._shard, question)(*arguments)
         if question == "pulse":
-            return {"state": "being loaded"}, []
+            problems = self._loading.problems() if self._loading else {}
+            return {"state": problems.get("state", LOADING)}, []
         raise RigwatchError("The daemon is still loading this rig's state")
 
 

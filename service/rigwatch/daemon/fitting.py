@@ -3,24 +3,28 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from itertools import starmap
+from itertools import islice, starmap
 from typing import TypeVar
 
+from rigwatch.config import RigConfig
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import AlertEvent, Event, WindowEvent
 from rigwatch.core.samples import Block
+from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.health import Trouble, commit
 from rigwatch.daemon.line import Line
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.pipeline import Pipeline
+from rigwatch.daemon.places import free_places, restore_places
 from rigwatch.daemon.plan import Plan
 from rigwatch.daemon.routing import Router
 from rigwatch.daemon.turn import LiveRig, Turn, Turns
 from rigwatch.daemon.warm_up import warm_up
 from rigwatch.io.state.database import Unusable
-from rigwatch.io.state.marker import Mark
+from rigwatch.io.state.marker import DEATHS, Mark
 from rigwatch.io.state.store import Entry, Store
 from rigwatch.io.threads import in_thread
 from rigwatch.web.fleet import RigSummary
@@ -38,9 +42,11 @@ CROWD = 16
 BEHIND_S = 10.0
 # Far longer than any fit, even the first on a small computer, which compiles the inner loops.
 HUNG_S = 300.0
-SUSPENDED = "its fit crashed or hung; its messages wait until the daemon is started again"
+SUSPENDED = "its fits keep crashing or hanging; its messages wait until the daemon is started again"
+CRASHED = "A message crashed or hung its shard twice, and was set aside. Report it with the log."
 
 Result = TypeVar("Result")
+Numbered = tuple[int, Entry]
 
 
 class Fitter:
@@ -61,15 +67,35 @@ class Fitter:
         self._line = Line()
         self._thread = asyncio.Lock()
         self._stored = asyncio.Condition()
-        self._awake_since: dict[str, float] = {}
+        # For each rig, its pipeline's `heard`, and since when by `running_time` that has stood.
+        self._quiet: dict[str, tuple[float | None, float]] = {}
+        self._listening_since = 0.0
+        self._suspect: Mark | None = None
         self._finish_by = 0.0
         self._turn_began: float | None = None
 
     async def load(self) -> None:
-        """Bring back every rig as it was."""
-        for rig in list(self._router.rigs):
+        """Bring back every rig as it was, and withdraw those that are no longer configured."""
+        store, router = self._store, self._router
+        if mark := store.marker.inherited:
+            await self._blame(mark)
+        await commit(store, self.disk, lambda: restore_places(router, store))
+        for rig in list(router.rigs):
             await self._load(rig)
-        for rig in await commit(self._store, self.disk, self._store.waiting):
+        waiting = await commit(store, self.disk, store.waiting)
+        unheard = [
+            rig
+            for rig, live in self.live.items()
+            if not (live.pipeline.monitor.latest or rig in waiting)
+        ]
+        for rig in free_places(router, unheard):
+            del self.live[rig]
+        for rig in sorted(await commit(store, self.disk, store.watched) - self.live.keys()):
+            try:
+                await self._withdraw(rig)
+            except (Unusable, ValueError) as error:
+                log.warning("no longer configured, and cannot be read", rig=rig, why=str(error))
+        for rig in waiting:
             if rig in self.live:
                 self.wake(rig)
 
@@ -78,10 +104,14 @@ class Fitter:
         if rig not in self._plan.suspended:
             self._line.join(rig)
 
+    def excuse_silence(self) -> None:
+        """Until now, we may have been keeping the rigs' messages out."""
+        self._listening_since = running_time()
+
     @property
     def is_hung(self) -> bool:
         began = self._turn_began
-        return began is not None and time.monotonic() - began > HUNG_S
+        return began is not None and running_time() - began > HUNG_S
 
     async def run(self) -> None:
         """Returns only after `finish`, with every rig saved."""
@@ -127,15 +157,44 @@ class Fitter:
         # A thread cannot be cancelled, so neither may its hold on the pipelines be.
         return await asyncio.shield(alone())
 
+    async def _blame(self, mark: Mark) -> None:
+        """The shard's last life ended in this entry's fit. Once may be chance, and twice is not."""
+        store = self._store
+
+        def count() -> Entry | None:
+            return store.set_aside(mark, CRASHED) if store.blame(mark) >= DEATHS else None
+
+        if entry := await commit(store, self.disk, count):
+            self._metrics.reject(mark.rig, entry.subject, "crashed", CRASHED)
+        else:
+            self._suspect = mark
+            # Or the fit would load the numerics, and a second chance death could well fall in it.
+            await self._in_thread(warm_up)
+
     async def _load(self, rig: str) -> None:
-        settings = self._router.rigs[rig]
-        checkpoint, since = await commit(self._store, self.disk, lambda: self._store.load(rig))
+        live, events = await self._resume(rig, self._router.rigs[rig])
+        if live.unsaved:
+            await self._record([await self._in_thread(lambda: self._turns.save(live, events))])
+        self.live[rig], self._quiet[rig] = live, (live.pipeline.heard, running_time())
+
+    async def _withdraw(self, rig: str) -> None:
+        former = await commit(self._store, self.disk, lambda: self._store.settings_of(rig))
+        live, events = await self._resume(rig, RigConfig.model_validate_json(former))
+        await self._record([await self._in_thread(lambda: self._turns.withdraw(live, events))])
+        log.warning("no longer configured; its alerts are resolved, and its state is kept", rig=rig)
+
+    async def _resume(self, rig: str, settings: RigConfig) -> tuple[LiveRig, list[Event]]:
+        store = self._store
+        (checkpoint, since), done = await commit(
+            store, self.disk, lambda: (store.load(rig), store.done(rig))
+        )
 
         def resume() -> tuple[Pipeline, list[Event]]:
             if checkpoint is None:
                 return Pipeline(rig, settings), []
             try:
-                return Pipeline.resume(rig, settings, checkpoint, since)
+                with self._marking(rig, enumerate(since, done - len(since) + 1)) as entries:
+                    return Pipeline.resume(rig, settings, checkpoint, (each for _, each in entries))
             except (RigwatchError, ValueError) as error:
                 raise Unusable(
                     f"the state of {rig} in {self._plan.folder} cannot be read ({error}), and has "
@@ -143,10 +202,7 @@ class Fitter:
                 ) from None
 
         pipeline, events = await self._in_thread(resume)
-        live = LiveRig(pipeline, RigSummary(rig))
-        if checkpoint:
-            await self._record([await self._in_thread(lambda: self._turns.save(live, events))])
-        self.live[rig], self._awake_since[rig] = live, time.time()
+        return LiveRig(pipeline, RigSummary(rig), done=done, unsaved=bool(checkpoint)), events
 
     async def _round(self) -> bool:
         """Give the next rigs a turn each. True if that leaves a backlog."""
@@ -180,11 +236,27 @@ class Fitter:
         return turns
 
     def _turn(self, rig: str, entries: dict[int, Entry]) -> Turn:
-        self._turn_began = time.monotonic()
+        live, suspect, most = self.live[rig], self._suspect, None
+        if suspect and suspect.rig == rig and min(entries) <= suspect.entry:
+            # The death may have come in a checkpoint, and so from any entry before it.
+            live.bytes_to_checkpoint, most = 0, 1
+        with self._marking(rig, islice(entries.items(), most)) as marked:
+            return self._turns.take(live, marked)
+
+    @contextmanager
+    def _marking(self, rig: str, entries: Iterable[Numbered]) -> Iterator[Iterator[Numbered]]:
+        """`entries`, each marked as the one in hand from when it is taken."""
+
+        def marked() -> Iterator[Numbered]:
+            for number, entry in entries:
+                self._store.marker.set(Mark(rig, number))
+                self._turn_began = running_time()
+                yield number, entry
+
         try:
-            with self._store.marker.at(Mark(rig, min(entries))):
-                return self._turns.take(self.live[rig], entries)
+            yield marked()
         finally:
+            self._store.marker.set(None)
             self._turn_began = None
 
     async def _record(self, turns: Sequence[Turn]) -> list[str]:
@@ -226,10 +298,15 @@ class Fitter:
                 log.info(f"baseline {event.action}", rig=rig, message=event.message)
 
     async def _notice_silence(self) -> None:
-        """Silence goes through the journal like a message, so that a restart sees it too."""
-        now, silent = time.time(), {}
+        """Silence goes through the journal like a message, so that a restart sees it too.
+
+        Only the time in which the shard could have heard the rig counts.
+        """
+        now, clock, silent = time.time(), running_time(), {}
         for rig, live in self.live.items():
-            seconds = now - max(live.pipeline.heard or 0, self._awake_since[rig])
+            if self._quiet[rig][0] != live.pipeline.heard:
+                self._quiet[rig] = live.pipeline.heard, clock
+            seconds = clock - max(self._quiet[rig][1], self._listening_since)
             is_known = any(alert.kind == "no_data" for alert in live.summary.firing)
             is_unread = rig in self._line or rig in self._plan.suspended
             if seconds >= live.pipeline.settings.silence and not (is_known or is_unread):

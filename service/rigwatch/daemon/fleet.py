@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from rigwatch.core.errors import RigwatchError
@@ -10,14 +11,19 @@ from rigwatch.core.samples import Block
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.health import Trouble
 from rigwatch.daemon.keeper import Keeper, Overdue
-from rigwatch.daemon.metrics import exposition, shards_up
+from rigwatch.daemon.logs import log
+from rigwatch.daemon.metrics import exposition, fleet_metrics
+from rigwatch.daemon.outages import Outages
+from rigwatch.io.state.damage import accounts
 from rigwatch.io.state.evidence import Evidence
-from rigwatch.io.threads import in_thread
+from rigwatch.io.threads import in_thread, task_group
 from rigwatch.web.fleet import RigDetail, RigSummary
 
 # A view of the whole fleet goes without a slow shard sooner than keep everyone waiting.
 VIEW_S = 3.0
 ANSWER_S = 20.0
+WATCH_S = 0.5
+STARTING = "starting"
 
 
 class Shards:
@@ -25,10 +31,28 @@ class Shards:
 
     def __init__(self, config: Config) -> None:
         self.keepers: list[Keeper] = []
-        self.starting = Trouble("shards", "starting")
+        self.starting = Trouble("shards", STARTING)
         self._evidence = Evidence(config.state_dir)
         named = (name for name, rig in config.rigs.items() if not rig.max_rigs)
         self._last_seen = {name: RigSummary(name) for name in named}
+        self._config, self._outages = config, Outages(config)
+        self._hindrances: dict[str, str | None] = dict.fromkeys(self._last_seen)
+        self._damage: list[tuple[str, str]] = []
+
+    async def watch(self) -> None:
+        """Keep track of the rigs that are not watched, and of damaged files, and tell of them."""
+        async with task_group() as tasks:
+            tasks.create_task(self._outages.deliver(), name="outages")
+            while True:
+                answers = await self._ask_all("hindrances")
+                self._hindrances |= {rig: why for answer in answers for rig, why in answer}
+                rigs = self._hindrances.keys() | self._outages.rigs()
+                causes = {rig: self._cause(rig) for rig in rigs}
+                self._outages.update(
+                    {rig: why for rig, why in causes.items() if why or self._is_running(rig)}
+                )
+                await self._notice_damage()
+                await asyncio.sleep(WATCH_S)
 
     async def ready(self) -> None:
         """Wait until every shard is subscribed."""
@@ -42,26 +66,29 @@ class Shards:
         return parts
 
     async def metrics(self) -> bytes:
-        answers = await self._ask_all("metrics")
-        ready = zip(self.keepers, answers, strict=False)
-        up = shards_up([bool(answer) and not keeper.problems for keeper, answer in ready])
-        return await in_thread(exposition, [up, *(each for some in answers for each in some)])
+        answers, rigs = await asyncio.gather(self._ask_all("metrics"), self.summaries())
+        pairs = zip(self.keepers, answers, strict=False)
+        ready = [bool(answer) and not keeper.problems for keeper, answer in pairs]
+        ours = fleet_metrics(ready, rigs, len(self._damage))
+        return await in_thread(exposition, [*ours, *(each for some in answers for each in some)])
 
     async def summaries(self) -> Sequence[RigSummary]:
-        """The rigs of a shard that is down are shown as they last were."""
+        """The rigs of a shard that is down are shown as they last were, and as not watched."""
         for answer in await self._ask_all("summaries"):
             self._last_seen |= {summary.name: summary for summary in answer}
-        return list(self._last_seen.values())
+        rigs = dict.fromkeys([*self._last_seen, *self._hindrances])
+        return [self._completed(self._last_seen.get(rig) or RigSummary(rig)) for rig in rigs]
 
     async def detail(self, rig: str) -> RigDetail:
         detail: RigDetail = await self._keeper_of(rig).ask("detail", rig, seconds=ANSWER_S)
-        return detail
+        return replace(detail, summary=self._completed(detail.summary))
 
     async def evidence(self, rig: str, alert_id: str) -> Block | None:
         return await in_thread(self._evidence.samples, rig, alert_id)
 
     async def acknowledge(self, rig: str, alert_id: str) -> None:
-        await self._change("acknowledge", rig, alert_id)
+        if not self._outages.acknowledge(rig, alert_id):
+            await self._change("acknowledge", rig, alert_id)
 
     async def rebaseline(self, rig: str) -> None:
         await self._change("rebaseline", rig)
@@ -73,6 +100,34 @@ class Shards:
             raise RigwatchError(
                 f"No answer in {ANSWER_S:g} s. If {rig!r} has a backlog, this takes effect after it"
             ) from None
+
+    def _completed(self, rig: RigSummary) -> RigSummary:
+        """With what its shard cannot say."""
+        if alert := self._outages.alert(rig.name, self._cause(rig.name)):
+            rig = replace(rig, firing=(*rig.firing, alert))
+        if self._damage and self.keepers:
+            owners = {self._keeper_of(rig.name).plan.folder.name}
+            if rig.name not in self._config.rigs:
+                owners |= {owner for owner, _ in self._damage if owner.startswith("members")}
+            notices = [rig.notice, *(text for owner, text in self._damage if owner in owners)]
+            rig = replace(rig, notice=" ".join(filter(None, notices)) or None)
+        return rig
+
+    def _cause(self, rig: str) -> str | None:
+        """Why the daemon is not watching `rig`, if it is not."""
+        if self.keepers:
+            return self._keeper_of(rig).outage or self._hindrances.get(rig)
+        why = self.starting.why
+        return None if why == STARTING else f"The shards cannot be started ({why})."
+
+    def _is_running(self, rig: str) -> bool:
+        return bool(self.keepers) and self._keeper_of(rig).is_running
+
+    async def _notice_damage(self) -> None:
+        known, self._damage = self._damage, await in_thread(accounts, self._config.state_dir)
+        for owner, text in self._damage:
+            if (owner, text) not in known:
+                log.error("a file was damaged", part=owner, why=text)
 
     def _keeper_of(self, rig: str) -> Keeper:
         if not self.keepers:

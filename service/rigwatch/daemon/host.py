@@ -5,6 +5,9 @@ from typing import Any, Protocol
 from rigwatch.core.errors import RigwatchError
 from rigwatch.daemon.plan import Plan
 
+# What a shard says of its state until its rigs are back.
+LOADING = "being loaded"
+
 
 class Lost(RigwatchError):
     """The shard's process or worker has gone, or does not answer."""

@@ -1,7 +1,6 @@
 """Messages into the journals of the rigs that they are for."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -29,11 +28,7 @@ QUEUE_FULL = (
 
 
 class Journal:
-    """`on_queued` is told of each rig that has something new in its journal.
-
-    By `running_time`, `held_at` is when messages were last left at the broker for want of room,
-    and `dropped_at` is when each rig last lost one to a full queue.
-    """
+    """`on_queued` is told of each rig that has something new in its journal."""
 
     def __init__(
         self,
@@ -45,8 +40,6 @@ class Journal:
     ) -> None:
         self._plan, self._store, self._router, self._metrics = plan, store, router, metrics
         self._on_queued = on_queued
-        self.held_at = -math.inf
-        self.dropped_at: dict[str, float] = {}
 
     def note_losses(self, causes: Mapping[str, str]) -> None:
         """Tell each of these rigs why its messages are not reaching it."""
@@ -61,8 +54,8 @@ class Journal:
         while messages:
             give_up = running_time() + LONGEST_HOLD_S
             while not (count := self._room_for(messages)):
-                self.held_at = running_time()
-                if self.held_at > give_up:
+                self._metrics.held_at = running_time()
+                if running_time() > give_up:
                     raise Unwritable(f"the disk of {self._store.folder} is nearly full")
                 await asyncio.sleep(0.02)
             self._write(messages[:count])
@@ -100,7 +93,7 @@ class Journal:
             self._metrics.messages.labels(rig).inc()
             self._on_queued(rig)
             if not had_room:
-                self.dropped_at[rig] = running_time()
+                self._metrics.dropped_at[rig] = running_time()
                 self._metrics.overflow.labels(rig).inc()
                 log.warning("dropping messages, because the rig's queue is full", rig=rig)
 

@@ -1,6 +1,7 @@
 """The metrics. Each shard keeps its own, and the supervisor joins them."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -13,9 +14,17 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
+from rigwatch.core.events import STRUCTURAL, Kind
+from rigwatch.core.samples import DropReason
+from rigwatch.core.wire.limits import Reason
 from rigwatch.daemon.logs import log
+from rigwatch.web.fleet import RigSummary
 
 LAG_BUCKETS_S = (0.05, 0.1, 0.25, 0.5, 1, 2, 5, 15, 60, 300)
+MOST_RIGS_BY_REASON = 100
+CONDITIONS = {"changed": STRUCTURAL} | {
+    kind: frozenset([kind]) for kind in get_args(Kind) if kind not in STRUCTURAL
+}
 
 
 class Metrics:
@@ -34,10 +43,11 @@ class Metrics:
         self.messages = counter("messages", "Messages received.", "rig")
         self._rejected = counter("rejected_messages", "Messages not usable.", "rig", "reason")
         self.overflow = counter("dropped_messages", "Messages lost to a full queue.", "rig")
-        self.dropped = counter("dropped_samples", "Samples decoded but not used.", "rig", "reason")
+        self._dropped = counter("dropped_samples", "Samples decoded but not used.", "rig", "reason")
         self.failures = counter("fit_failures", "Messages on which rigwatch failed.", "rig")
         self.windows = counter("windows", "Windows judged.", "rig", "status")
-        self.firing = gauge("alerts_firing", "Alerts that fire now.", "rig")
+        self._all_rejected = counter("shard_rejected_messages", "Messages not usable.", "reason")
+        self._all_dropped = counter("shard_dropped_samples", "Samples not used.", "reason")
         self.queue = gauge("queue_bytes", "Messages that wait on disk to be fitted.", "rig")
         self.lag = gauge("lag_seconds", "From arrival to stored events, last message.", "rig")
         self.fit = Summary(
@@ -56,10 +66,42 @@ class Metrics:
         self.delivered = counter("delivered_events", "Events delivered.", "sink")
         self.refused = counter("refused_events", "Events refused for good.", "sink")
         self.evicted = counter("dropped_events", "Events lost to a full outbox.", "sink")
+        # By `running_time`: when messages were last left at the broker for want of room, and when
+        # each rig last lost one to a full queue.
+        self.held_at = float("-inf")
+        self.dropped_at: dict[str, float] = {}
+        # Prometheus's `increase` misses the step with which a series first appears.
+        self._started: set[str] = set()
+        for reason in get_args(Reason):
+            self._all_rejected.labels(reason)
+        for reason in get_args(DropReason):
+            self._all_dropped.labels(reason)
+
+    def start_rig(self, rig: str, fleet_size: int) -> None:
+        """Give a rig's counters their 0. In a large fleet, only the shard's are by reason."""
+        if rig in self._started:
+            return
+        self._started.add(rig)
+        for each in (self.messages, self.overflow, self.failures):
+            each.labels(rig)
+        if fleet_size <= MOST_RIGS_BY_REASON:
+            for reason in get_args(Reason):
+                self._rejected.labels(rig, reason)
+            for reason in get_args(DropReason):
+                self._dropped.labels(rig, reason)
+
+    def start_sink(self, sink: str) -> None:
+        for each in (self.delivered, self.refused, self.evicted):
+            each.labels(sink)
+
+    def drop(self, rig: str, reason: str, samples: int) -> None:
+        self._dropped.labels(rig, reason).inc(samples)
+        self._all_dropped.labels(reason).inc(samples)
 
     def reject(self, rig: str, topic: str, reason: str, why: str) -> None:
         """Count and log a message that cannot be used."""
         self._rejected.labels(rig, reason).inc()
+        self._all_rejected.labels(reason).inc()
         log.warning("message rejected", rig=rig, reason=reason, why=why, topic=topic[:200])
 
     def collect(self) -> list[Metric]:
@@ -76,12 +118,23 @@ class Metrics:
         return families
 
 
-def shards_up(ready: Iterable[bool]) -> Metric:
-    """The supervisor's own metric, from each shard's readiness in turn."""
+def fleet_metrics(
+    ready: Iterable[bool], rigs: Iterable[RigSummary], damaged_files: int
+) -> list[Metric]:
+    """The supervisor's own, which last when a shard is down. `ready` is of each shard in turn."""
     up = GaugeMetricFamily("rigwatch_shard_up", "1 while a shard is ready.", labels=["shard"])
     for shard, is_ready in enumerate(ready):
         up.add_metric([str(shard)], is_ready)
-    return up
+    firing = GaugeMetricFamily("rigwatch_alerts_firing", "Alerts that fire now.", labels=["rig"])
+    alerting = GaugeMetricFamily(
+        "rigwatch_alerting", "1 while an alert of this sort fires.", labels=["rig", "condition"]
+    )
+    for rig in rigs:
+        firing.add_metric([rig.name], len(rig.firing))
+        for condition, kinds in CONDITIONS.items():
+            alerting.add_metric([rig.name, condition], any(a.kind in kinds for a in rig.firing))
+    damaged = GaugeMetricFamily("rigwatch_damaged_files", "Files in damaged/.", damaged_files)
+    return [up, firing, alerting, damaged]
 
 
 def exposition(families: Iterable[Metric]) -> bytes:

@@ -27,7 +27,7 @@ class Router:
     ) -> None:
         self._ours = ours
         self._named = {name: rig for name, rig in config.rigs.items() if not rig.max_rigs}
-        self._wildcards: list[tuple[RigConfig, Places]] = []
+        self.wildcards: list[tuple[RigConfig, Places]] = []
         self.filters: set[str] = set()
         self.rigs = {name: rig for name, rig in self._named.items() if ours(name)}
         self._listeners = defaultdict[str, list[str]](list)
@@ -38,7 +38,7 @@ class Router:
         self._patterns = [each for each in self._listeners if set(each) & set("+#")]
         for table, rig in config.rigs.items():
             if rig.max_rigs:
-                self._wildcards.append((rig, members := places(table, rig.max_rigs)))
+                self.wildcards.append((rig, members := places(table, rig.max_rigs)))
                 self.filters.update(subscriptions(table, rig))
                 for name in filter(ours, sorted(members.names - self._named.keys())):
                     self.rigs.setdefault(name, rig)
@@ -50,7 +50,7 @@ class Router:
         """
         filters = [topic, *(each for each in self._patterns if matches(each, topic))]
         rigs = [rig for each in filters for rig in self._listeners.get(each, ())]
-        for settings, members in self._wildcards:
+        for settings, members in self.wildcards:
             name = rig_of(settings, topic)
             if name and self._ours(name) and name not in rigs:
                 try:

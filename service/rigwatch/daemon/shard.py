@@ -1,7 +1,10 @@
 """One shard: its parts joined together, and the questions that the supervisor may ask of it."""
 
 import asyncio
+import math
+import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
@@ -9,11 +12,13 @@ from prometheus_client import Metric
 
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event, WindowEvent
+from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.delivery import Courier
 from rigwatch.daemon.fitting import SUSPENDED, Fitter
 from rigwatch.daemon.health import commit
 from rigwatch.daemon.host import Lost
 from rigwatch.daemon.intake import Intake
+from rigwatch.daemon.journal import QUEUE_FULL
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.plan import Plan
@@ -27,6 +32,14 @@ from rigwatch.web.fleet import MAX_ALERTS, MAX_RETIRED, RigDetail, RigSummary
 LAST_FITS_S = 8.0
 LAST_SAVES_S = 8.0
 LAST_DELIVERIES_S = 4.0
+FULL_BYTES = 1_000_000
+FAR_BEHIND_S = 60.0
+# Messages that were held back or dropped this recently are taken to be so still.
+RECENT_S = 2.0
+HELD_BACK = (
+    "Its messages wait at the broker, because the disk is nearly full and fitting is behind. "
+    "Make room on the disk."
+)
 
 
 class Shard:
@@ -34,7 +47,8 @@ class Shard:
         config = plan.config
         self._plan, self._store = plan, store
         self._metrics = metrics = Metrics(plan.shard)
-        router, sinks = plan.router(), list(config.sinks())
+        self._router = router = plan.router()
+        sinks = list(config.sinks())
         turns = Turns(sinks, Evidence(config.state_dir), config.limits.evidence_mb * 1e6, metrics)
         self._fitter = Fitter(plan, store, router, turns, self._on_stored)
         self._intake = Intake(plan, store, router, metrics, self._fitter.wake)
@@ -42,20 +56,18 @@ class Shard:
         self._untold: list[Event] = []
 
     async def load(self) -> None:
-        def forward() -> tuple[dict[str, int], set[str]]:
+        def forward() -> dict[str, int]:
             for sink in sinks:
                 if sink.address:
                     self._store.forward(sink.address, sink.name)
-            return self._store.depths(), self._store.rigs()
+            return self._store.depths()
 
         sinks = [courier.sink for courier in self._couriers]
-        depths, rigs = await commit(self._store, self._fitter.disk, forward)
+        depths = await commit(self._store, self._fitter.disk, forward)
         await self._fitter.load()
         for name in sorted(depths.keys() - {sink.name for sink in sinks}):
             if depths[name]:
                 log.warning("no longer configured, so its events wait", part=name, n=depths[name])
-        for rig in sorted(rigs - self._fitter.live.keys()):
-            log.warning("no longer configured; its state and any alerts stay as they are", rig=rig)
 
     async def run(self, dismissed: asyncio.Event) -> None:
         """Work until `dismissed`. Then stop each part in turn, from the broker's end."""
@@ -80,28 +92,62 @@ class Shard:
         if self._plan.narrated:
             self._untold += events
 
+    def problems(self) -> dict[str, str]:
+        """What is wrong with each part. Raises `Lost` if only a restart will help."""
+        if self._fitter.is_hung:
+            self._store.marker.leave()
+            raise Lost("a fit has hung")
+        disks = [self._intake.disk, self._fitter.disk, *(each.disk for each in self._couriers)]
+        problems = {each.part: each.why for each in (self._intake.broker, *disks) if each.why}
+        # SQLite writes over its own old pages for a while, so a commit proves little.
+        with suppress(OSError):
+            if shutil.disk_usage(self._plan.folder).free < FULL_BYTES:
+                problems["state"] = f"cannot write to {self._plan.folder}: the disk is full"
+        problems |= self._intake.problems
+        return problems | {f"rig {rig}": SUSPENDED for rig in self._plan.suspended}
+
+    def _is_holding_back(self) -> bool:
+        """Whether messages may be waiting at the broker for want of room on our disk."""
+        held_for = running_time() - self._metrics.held_at
+        return bool(self._intake.disk.why) or held_for < RECENT_S
+
     # The questions
 
     async def pulse(self) -> tuple[dict[str, str], list[Event]]:
-        """What is wrong with each part and, if the plan is `narrated`, the latest events."""
-        if self._fitter.is_hung:
-            raise Lost("a fit has hung")
-        disks = [self._intake.disk, self._fitter.disk, *(each.disk for each in self._couriers)]
-        events, self._untold = self._untold, []
-        problems = {each.part: each.why for each in (self._intake.broker, *disks) if each.why}
-        problems |= self._intake.problems
-        return problems | {f"rig {rig}": SUSPENDED for rig in self._plan.suspended}, events
+        """The `problems` and, if the plan is `narrated`, the latest events."""
+        if self._is_holding_back():
+            self._fitter.excuse_silence()
+        problems, events, self._untold = self.problems(), self._untold, []
+        return problems, events
+
+    async def hindrances(self) -> list[tuple[str, str | None]]:
+        """Each rig, and what in the shard keeps it from being watched now, if anything."""
+        with self._store.transaction():
+            waiting_since = self._store.waiting_since()
+        dropped_at, is_held = self._metrics.dropped_at, self._is_holding_back()
+        now, clock = time.time(), running_time()
+
+        def cause(rig: str) -> str | None:
+            if rig in self._plan.suspended:
+                return f"It is suspended: {SUSPENDED}."
+            if clock - dropped_at.get(rig, -math.inf) < RECENT_S:
+                return QUEUE_FULL
+            if (lag := now - waiting_since.get(rig, now)) > FAR_BEHIND_S:
+                return f"Fitting is {lag:,.0f} s behind its messages. Lengthen hop, or add shards."
+            return HELD_BACK if is_held else None
+
+        return [(rig, cause(rig)) for rig in self._fitter.live]
 
     async def metrics(self) -> list[Metric]:
         metrics = self._metrics
         with self._store.transaction():
             waiting, depths = self._store.waiting(), self._store.depths()
-        for rig, live in self._fitter.live.items():
-            metrics.messages.labels(rig)
-            metrics.firing.labels(rig).set(len(live.summary.firing))
+        for rig in self._router.rigs:
+            metrics.start_rig(rig, self._plan.config.most_rigs)
             metrics.queue.labels(rig).set(waiting.get(rig, 0))
         for courier in self._couriers:
             metrics.outbox.labels(name := courier.sink.name).set(depths.get(name, 0))
+            metrics.start_sink(name)
             metrics.sink_up.labels(name).set(courier.outage.why is None)
         return metrics.collect()
 

@@ -47,6 +47,7 @@ async def running(
         parts = [
             tasks.create_task(_supervise(config, layouts, host, fleet, on_event), name="shards"),
             tasks.create_task(serve(port, fleet, config.web, faults), name="web"),
+            tasks.create_task(fleet.watch(), name="watch"),
         ]
         log.info("started", page=config.web.url, state_dir=str(config.state_dir))
         yield fleet

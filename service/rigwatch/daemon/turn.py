@@ -3,9 +3,9 @@
 import random
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -15,6 +15,7 @@ from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.pipeline import Pipeline
 from rigwatch.io.sinks import Sink
+from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.io.state.evidence import Evidence
 from rigwatch.io.state.store import Entry, Parcel, Progress
 from rigwatch.web.fleet import MAX_WINDOWS, RigSummary
@@ -24,6 +25,10 @@ TURN_S = 0.025
 # has taken this long to fit. The first bounds the disk's work, and the second a restart's.
 JOURNAL_TO_CHECKPOINT = 4
 REDO_S = 0.25
+FAILED = (
+    "Its messages are skipped, because rigwatch fails on them with {}. Report the log's traceback."
+)
+WITHDRAWN = "This rig is no longer in the configuration, and is not watched."
 
 # In a full outbox, the lowest goes first.
 _WORTH = {WindowEvent: 0, BaselineEvent: 1, AlertEvent: 2}
@@ -76,12 +81,12 @@ class Turns:
     evidence_bytes: float
     metrics: Metrics
 
-    def take(self, live: LiveRig, entries: Mapping[int, Entry]) -> Turn:
+    def take(self, live: LiveRig, entries: Iterable[tuple[int, Entry]]) -> Turn:
         """Apply the first of `entries`, and then as many as fit in a turn."""
         rig, dropped = live.summary.name, live.pipeline.dropped()
         turn, began = Turn(live, Progress(rig), []), time.perf_counter()
         end = 0.0
-        for number, entry in entries.items():
+        for number, entry in entries:
             self._apply(turn, entry)
             turn.last = number
             turn.progress.entries += 1
@@ -91,7 +96,7 @@ class Turns:
             if time.perf_counter() > end:
                 break
         for reason, count in (live.pipeline.dropped() - dropped).items():
-            self.metrics.dropped.labels(rig, reason).inc(count)
+            self.metrics.drop(rig, reason, count)
         live.unsaved = True
         live.bytes_to_checkpoint -= turn.progress.size
         live.seconds_to_checkpoint -= time.perf_counter() - began
@@ -103,6 +108,20 @@ class Turns:
         """A turn that applies nothing, and stores `events` with a checkpoint."""
         return self._wrap_up(Turn(live, Progress(live.summary.name), list(events)), True)
 
+    def withdraw(self, live: LiveRig, events: Sequence[Event]) -> Turn:
+        """The last turn of a rig that is no longer configured."""
+        turn = self.save(live, [*events, *live.pipeline.withdraw(time.time())])
+        turn.progress.withdrawn = True
+        # The broker retains the last window, which would go on saying that all is well.
+        if latest := live.pipeline.monitor.latest:
+            last = replace(latest, status="bad_data", reason=WITHDRAWN)
+            turn.progress.parcels += [
+                Parcel(sink.name, _WORTH[AlertEvent], sink.render(last), sink.address)
+                for sink in self.sinks
+                if isinstance(sink, MqttSink)
+            ]
+        return turn
+
     def _apply(self, turn: Turn, entry: Entry) -> None:
         pipeline, began = turn.live.pipeline, time.perf_counter()
         with self._contained(pipeline.rig, "message"):
@@ -113,6 +132,11 @@ class Turns:
                         self._keep_evidence(pipeline, event)
             except Rejected as error:
                 self.metrics.reject(pipeline.rig, entry.subject, error.reason, str(error))
+            except Exception as error:
+                if entry.kind == "message":
+                    why = FAILED.format(type(error).__name__)
+                    turn.progress.loss = Entry("lost", entry.received, why)
+                raise
         if entry.kind == "message":
             turn.arrivals.append(entry.received)
             self.metrics.fit.labels(pipeline.rig).observe(time.perf_counter() - began)

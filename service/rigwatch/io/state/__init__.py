@@ -5,8 +5,10 @@ fleet.sqlite              which layout is in use; locked by the one daemon
 layout-1/shard-0/
     lease-7               names the shard's present owner
     state-7.sqlite        its journal, checkpoints, history and outboxes
-    fitting               names the rig that is being fitted, in case that ends the process
+    fitting               names the message that is being fitted, in case that ends the process
 members/                  the rigs that wildcards have admitted
+outages.json              the outages whose end is yet to be announced
+damaged/                  files that were found damaged, with what was lost
 evidence/                 raw samples from around alerts
 ```
 """

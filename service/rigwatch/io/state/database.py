@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rigwatch.core.errors import RigwatchError
+from rigwatch.io.state.wal import PAGE_BYTES
 
 APPLICATION_ID = int.from_bytes(b"rigw")
 
@@ -41,7 +42,8 @@ def open_database(
         db.execute("PRAGMA locking_mode = EXCLUSIVE")
         version = _checked_version(db, path, len(migrations), create)
         db.executescript(
-            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL;"
+            "PRAGMA synchronous = FULL;"
             "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 33554432;"
             "BEGIN EXCLUSIVE; COMMIT;"
         )

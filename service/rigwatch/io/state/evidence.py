@@ -1,6 +1,7 @@
 """Raw samples from around alerts. They are files, so they can be read while the daemon runs."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -33,10 +34,13 @@ class Evidence:
         """Save `samples`, then drop the oldest evidence until the rest fits in `budget` bytes."""
         header = _Header(alert, float(samples.start), float(samples.rate), list(samples.channels))
         values = np.array(list(samples.channels.values()), "<f8")
+        self._folder.mkdir(exist_ok=True)
+        # Watching needs the disk more than evidence does.
+        held = sum(size for _, size in self._files())
+        budget = min(budget, (held + shutil.disk_usage(self._folder).free) / 2)
         if values.nbytes > budget:
             return
         path = self._path(alert.rig, alert.id)
-        self._folder.mkdir(exist_ok=True)
         draft = path.with_suffix(".draft")
         try:
             draft.write_bytes(msgspec.json.encode(header, enc_hook=float) + b"\n" + bytes(values))

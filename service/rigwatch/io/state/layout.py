@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.io.state.database import InUse, open_database
+from rigwatch.io.state.database import InUse, damaged, open_database
 from rigwatch.io.state.lease import create_shard
 from rigwatch.io.state.store import MIGRATIONS, Store
+from rigwatch.io.state.wal import log_of, lost_commits, read_log
 
 _FLEET_MIGRATIONS = (
     "CREATE TABLE layouts (number INTEGER PRIMARY KEY AUTOINCREMENT, "
@@ -51,7 +52,12 @@ class Layouts:
         try:
             state_dir.mkdir(parents=True, exist_ok=True)
             fresh = not any(state_dir.glob("layout-*"))
-            self._db = open_database(state_dir / "fleet.sqlite", _FLEET_MIGRATIONS, create=fresh)
+            path = state_dir / "fleet.sqlite"
+            # Without its last commits we would take the live layout for one to be made anew.
+            if not fresh and lost_commits(read_log(path)):
+                raise damaged(log_of(path), "it fails its checksums")
+            self._db = open_database(path, _FLEET_MIGRATIONS, create=fresh)
+            self._fold_log()
         except InUse:
             raise RigwatchError(
                 f"another rigwatch is using {state_dir}; stop it, or choose another state_dir"
@@ -74,6 +80,7 @@ class Layouts:
     def add(self, shards: int) -> None:
         row = (shards, secrets.token_hex(5))
         self._db.execute("INSERT INTO layouts (shards, token) VALUES (?, ?)", row)
+        self._fold_log()
 
     def switch_to(self, layout: Layout, sources: Sequence[Store]) -> None:
         """Fill `layout` with the rigs in `sources`, and make it live. It is safe to try again."""
@@ -83,10 +90,16 @@ class Layouts:
         for source in sources:
             _copy_rigs(source, layout)
         self._db.execute("UPDATE layouts SET live = (number = ?)", [layout.number])
+        self._fold_log()
 
     def forget(self, layout: Layout) -> None:
         shutil.rmtree(layout.folder, ignore_errors=True)
         self._db.execute("DELETE FROM layouts WHERE number = ?", [layout.number])
+        self._fold_log()
+
+    def _fold_log(self) -> None:
+        """Or the log would hold the only record of the layout for as long as the daemon runs."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _copy_rigs(source: Store, layout: Layout) -> None:

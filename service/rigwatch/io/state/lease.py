@@ -16,7 +16,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rigwatch.core.errors import RigwatchError
+from rigwatch.io.state.damage import keep
 from rigwatch.io.state.database import InUse, Unusable, damaged, open_database
+from rigwatch.io.state.wal import log_of, lost_commits, read_log
 
 
 class Replaced(RigwatchError):
@@ -58,14 +60,16 @@ class Lease:
         theirs = self._folder / f"state-{_highest(self._folder, 'state-*.sqlite')}.sqlite"
         ours = self._folder / f"state-{self._number}.sqlite"
         self.check()
+        _keep_if_damaged(theirs)
         try:
             open_database(theirs, migrations).close()
             # Closing folds the log into the database, unless the disk is full.
-            if _log_of(theirs).exists():
+            if log_of(theirs).exists():
                 raise OSError(f"cannot finish writing {theirs}")
             theirs.rename(ours)
         except InUse:
             _copy(theirs, ours)
+            _keep_if_damaged(ours)
         except Unusable:
             if theirs.exists():
                 raise
@@ -80,7 +84,7 @@ class Lease:
 
 def _copy(source: Path, target: Path) -> None:
     partial = target.with_suffix(".partial")
-    pairs = [(source, partial), (_log_of(source), _log_of(target))]
+    pairs = [(source, partial), (log_of(source), log_of(target))]
     # If the owner wakes meanwhile, it can finish one write and close. Then we copy again.
     while True:
         for original, copy in pairs:
@@ -97,8 +101,18 @@ def _copy(source: Path, target: Path) -> None:
             return
 
 
-def _log_of(database: Path) -> Path:
-    return database.with_name(f"{database.name}-wal")
+def _keep_if_damaged(database: Path) -> None:
+    """Copy a damaged log, before SQLite cuts it short."""
+    log = read_log(database)
+    # One that differs on a second reading is being written, and is judged in its copy.
+    if (lost := lost_commits(log)) and log == read_log(database):
+        shard = database.parent.name
+        account = (
+            f"SQLite's log of {shard} was damaged, and its last {lost:,} commits were lost. The "
+            "shard's rigs went on from before them, without the samples, alerts, "
+            "acknowledgements and baselines that came after."
+        )
+        sync(keep(database.parents[2], shard, "sqlite-wal", log, account))
 
 
 def _number_of(path: Path) -> int:

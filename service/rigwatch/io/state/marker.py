@@ -1,50 +1,51 @@
 """A note of the fit in progress, which outlives a process that the fit brings down."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 _NAME = "fitting"
+# An entry in whose fit this many shards have died is set aside.
+DEATHS = 2
 
 
 class Mark(NamedTuple):
-    """A rig, and the number in its journal of the entry with which its turn began."""
+    """A rig, and the number of an entry in its journal."""
 
     rig: str
     entry: int
 
 
 class Marker:
-    """It is only a hint, so it is never synced, and a failure to write it is no failure."""
+    """It is only a hint, so it is never synced, and a failure to write it is no failure.
+
+    `inherited` is the fit that the shard's last owner was in when it ended, if any.
+    """
 
     def __init__(self, folder: Path) -> None:
+        self.inherited = read_mark(folder)
         # A file of our own: an owner that was only paused may still write to the last.
         (folder / _NAME).unlink(missing_ok=True)
         self._file = (folder / _NAME).open("wb", buffering=0)
+        self.set(None)
 
-    def close(self) -> None:
-        self._file.close()
-
-    @contextmanager
-    def at(self, mark: Mark) -> Iterator[None]:
-        self._write(f"{mark.entry} {mark.rig}")
-        try:
-            yield
-        finally:
-            self._write("")
-
-    def _write(self, line: str) -> None:
+    def set(self, mark: Mark | None) -> None:
         with suppress(OSError, ValueError):
             self._file.seek(0)
-            self._file.write(f"{line}\n".encode())
+            self._file.write(f"{mark.entry} {mark.rig}\n".encode() if mark else b"\n")
+
+    def leave(self) -> None:
+        """Let the present mark stand for the next owner, however this one ends."""
+        self._file.close()
+
+    def close(self) -> None:
+        """A fit that is cut short by an orderly stop is not to blame."""
+        self.set(None)
+        self._file.close()
 
 
-def take_mark(folder: Path) -> Mark | None:
-    """The fit that the shard's last owner was in when it ended, if any. It is told only once."""
+def read_mark(folder: Path) -> Mark | None:
     with suppress(OSError, ValueError):
-        line = (folder / _NAME).read_bytes().partition(b"\n")[0]
-        (folder / _NAME).unlink()
-        entry, rig = line.decode().split(" ", 1)
+        entry, rig = (folder / _NAME).read_bytes().partition(b"\n")[0].decode().split(" ", 1)
         return Mark(rig, int(entry))
     return None

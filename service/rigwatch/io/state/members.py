@@ -2,42 +2,88 @@
 
 import hashlib
 import secrets
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from rigwatch.config import check_rig_name
+from rigwatch.io.state.damage import accounts, keep
 from rigwatch.io.state.lease import sync
 
 
 class Members:
-    """The places of one `[rigs.<table>]` that has `max_rigs`."""
+    """The places of one `[rigs.<table>]` that has `max_rigs`.
+
+    A file holds a name, and then a line with its checksum. Release 0.1.0 wrote no checksum, and
+    gave a place to any name that spoke: those are the `unproven`.
+    """
 
     def __init__(self, state_dir: Path, table: str, places: int) -> None:
+        self._state_dir, self._table, self._places = state_dir, table, places
         self._folder = state_dir / "members" / hashlib.sha256(table.encode()).hexdigest()[:16]
-        self._free = list(range(places))[::-1]
+        self._owner = f"members-{self._folder.name}"
         self.names: set[str] = set()
-        taken = {each.name for each in self._folder.glob("*")}
-        for place in self._free:
-            if str(place) in taken:
-                self.names.add((self._folder / str(place)).read_text("utf-8"))
-        self._free = [place for place in self._free if str(place) not in taken]
+        self.unproven: dict[str, Path] = {}
+        self._free = self._vacancies()
+        for place in set(range(places)).difference(self._free):
+            if not self._read(place):
+                self._free.append(place)
+
+    @property
+    def was_damaged(self) -> bool:
+        return any(owner == self._owner for owner, _ in accounts(self._state_dir))
 
     def admit(self, rig: str) -> bool:
         """Whether `rig` has a place, or could be given one."""
+        if rig not in self.names and not self._free:
+            self._free = self._vacancies()  # Another shard may have given one up.
         if rig not in self.names and self._free:
             self._folder.mkdir(parents=True, exist_ok=True)
             draft = self._folder / f"draft-{secrets.token_hex(8)}"
             try:
-                draft.write_text(rig, "utf-8")
+                draft.write_bytes(_content(rig))
                 sync(draft)
                 while rig not in self.names and self._free:
-                    self._try_next_place(draft)
+                    with suppress(FileExistsError):
+                        (self._folder / str(self._free[-1])).hardlink_to(draft)
+                    if self._read(self._free[-1]):
+                        self._free.pop()
             finally:
                 draft.unlink(missing_ok=True)
         return rig in self.names
 
-    def _try_next_place(self, draft: Path) -> None:
-        place = self._folder / str(self._free[-1])
-        with suppress(FileExistsError):
-            place.hardlink_to(draft)
-        self.names.add(place.read_text("utf-8"))
-        self._free.pop()
+    def release(self, rig: str) -> None:
+        """Free the place of one of the `unproven`."""
+        self.unproven.pop(rig).unlink(missing_ok=True)
+        self.names.remove(rig)
+
+    def _vacancies(self) -> list[int]:
+        taken = {each.name for each in self._folder.glob("*")}
+        return [place for place in reversed(range(self._places)) if str(place) not in taken]
+
+    def _read(self, place: int) -> bool:
+        """Note who has `place`. False if it is free, as it is once a damaged file is moved."""
+        path = self._folder / str(place)
+        try:
+            content = path.read_bytes()
+            rig = check_rig_name(content.partition(b"\n")[0].decode())
+            if content == rig.encode():
+                self.unproven[rig] = path
+            elif content != _content(rig):
+                raise ValueError("it fails its checksum")
+        except FileNotFoundError:
+            return path.is_symlink()
+        except ValueError:
+            account = (
+                f"A file that named a rig of [rigs.{self._table}] was damaged. Rigs that have "
+                "stored state were given their places again, and no baseline or alert was lost."
+            )
+            keep(self._state_dir, self._owner, path.name, content, account)
+            path.unlink(missing_ok=True)
+            return False
+        self.names.add(rig)
+        return True
+
+
+def _content(rig: str) -> bytes:
+    return f"{rig}\n{zlib.crc32(rig.encode()):08x}\n".encode()

@@ -15,7 +15,7 @@ import msgspec
 from rigwatch.core.events import AlertEvent, BaselineEvent
 from rigwatch.io.state.database import Unwritable, damaged
 from rigwatch.io.state.lease import Lease
-from rigwatch.io.state.marker import Marker
+from rigwatch.io.state.marker import Mark, Marker
 
 # To change the format, append a script. A released script is never edited.
 MIGRATIONS = (
@@ -52,11 +52,16 @@ MIGRATIONS = (
     CREATE TABLE subscriptions (filter TEXT PRIMARY KEY)
     """,
     "ALTER TABLE checkpoints ADD COLUMN pipeline BLOB NOT NULL DEFAULT x''",
+    """
+    ALTER TABLE rigs ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0; -- no longer configured
+    ALTER TABLE journal ADD COLUMN deaths INTEGER NOT NULL DEFAULT 0; -- of shards, in its fit
+    """,
 )
 _TABLES_BY_RIG = ("rigs", "journal", "checkpoints", "history", "outbox", "refused")
 
 KEPT_ALERTS = 1000
 KEPT_REFUSALS = 1000
+KEPT_CRASHES = 20
 # What a row costs beyond its payload, so that empty messages fill a queue too.
 _ROW_BYTES = 64
 
@@ -101,7 +106,10 @@ class Parcel(NamedTuple):
 
 @dataclass(slots=True)
 class Progress:
-    """What came of a rig's next `entries`, which take up `size` bytes."""
+    """What came of a rig's next `entries`, which take up `size` bytes.
+
+    `loss` says why one of them was of no use. A rig that is `withdrawn` is no longer configured.
+    """
 
     rig: str
     entries: int = 0
@@ -109,6 +117,8 @@ class Progress:
     parcels: list[Parcel] = field(default_factory=list)
     history: list[AlertEvent | BaselineEvent] = field(default_factory=list)
     checkpoint: Checkpoint | None = None
+    loss: Entry | None = None
+    withdrawn: bool = False
 
 
 class Store:
@@ -175,14 +185,14 @@ class Store:
     def append(self, rig: str, entry: Entry, most: float = float("inf")) -> int | None:
         """The entry's number in the rig's journal, or None if `most` bytes already wait there."""
         rows = self._db.execute(
-            "INSERT INTO rigs VALUES (:rig, 1, 0, :size) ON CONFLICT (rig) DO UPDATE "
+            "INSERT INTO rigs VALUES (:rig, 1, 0, :size, 0) ON CONFLICT (rig) DO UPDATE "
             "SET head = head + 1, waiting = waiting + :size WHERE waiting < :most RETURNING head",
             {"rig": rig, "size": entry.size, "most": most},
         ).fetchall()
         if not rows:
             return None
         number: int = rows[0][0]
-        self._db.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?)", (rig, number, *entry))
+        self._db.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, 0)", (rig, number, *entry))
         return number
 
     def note_loss(self, rig: str, at: float, why: str) -> None:
@@ -197,8 +207,50 @@ class Store:
 
     # Being fitted
 
-    def rigs(self) -> set[str]:
-        return {rig for (rig,) in self._db.execute("SELECT rig FROM rigs")}
+    def watched(self) -> set[str]:
+        """The rigs that have a checkpoint, and were configured when it was made."""
+        query = "SELECT rig FROM rigs JOIN checkpoints USING (rig) WHERE NOT withdrawn"
+        return {rig for (rig,) in self._db.execute(query)}
+
+    def settings_of(self, rig: str) -> str:
+        """Those in the checkpoint of one of the `watched`, as JSON."""
+        query = "SELECT settings FROM checkpoints WHERE rig = ?"
+        return str(self._db.execute(query, [rig]).fetchone()[0])
+
+    def done(self, rig: str) -> int:
+        """The number of the last entry whose events are stored."""
+        query = "SELECT coalesce(max(done), 0) FROM rigs WHERE rig = ?"
+        return int(self._db.execute(query, [rig]).fetchone()[0])
+
+    def waiting_since(self) -> dict[str, float]:
+        """When the oldest entry that waits was received, for each rig that has any."""
+        query = (
+            "SELECT rigs.rig, received FROM rigs CROSS JOIN journal "
+            "ON journal.rig = rigs.rig AND number = done + 1"
+        )
+        return dict(self._db.execute(query))
+
+    def blame(self, mark: Mark) -> int:
+        """Count a shard's death against an entry, and return how many it has caused."""
+        query = (
+            "UPDATE journal SET deaths = deaths + 1 WHERE (rig, number) = (?, ?) RETURNING deaths"
+        )
+        return sum(deaths for (deaths,) in self._db.execute(query, mark))
+
+    def set_aside(self, mark: Mark, why: str) -> Entry:
+        """Move an entry to the table `refused`, and put a `lost` entry in its place."""
+        run, this = self._db.execute, "WHERE (rig, number) = (?, ?)"
+        [row] = run(f"SELECT kind, received, subject, payload FROM journal {this}", mark)
+        entry, loss = Entry(*row), Entry("lost", row[1], why)
+        kept = (mark.rig, f"crashed: {entry.kind} {entry.subject}", entry.payload)
+        run("INSERT INTO refused VALUES (?, 'journal', ?, ?)", kept)
+        self._keep_newest("refused", KEPT_CRASHES, "sink = 'journal'")
+        run("REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, 0)", (*mark, *loss))
+        run(
+            "UPDATE rigs SET waiting = waiting + ? WHERE rig = ? AND done < ?",
+            (loss.size - entry.size, *mark),
+        )
+        return entry
 
     def waiting(self) -> dict[str, int]:
         """The bytes that wait to be fitted, for each rig that has any."""
@@ -240,11 +292,13 @@ class Store:
         Its events and its position are stored together, so none is repeated.
         """
         rig, run = progress.rig, self._db.execute
-        [(waiting,)] = run(
-            "UPDATE rigs SET done = done + ?, waiting = waiting - ? "
-            "WHERE rig = ? RETURNING waiting",
-            (progress.entries, progress.size, rig),
+        run(
+            "UPDATE rigs SET done = done + ?, waiting = waiting - ?, withdrawn = ? WHERE rig = ?",
+            (progress.entries, progress.size, progress.withdrawn, rig),
         )
+        if loss := progress.loss:
+            self.note_loss(rig, loss.received, loss.subject)
+        [(waiting,)] = run("SELECT waiting FROM rigs WHERE rig = ?", [rig])
         for parcel in progress.parcels:
             run("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", (rig, *parcel))
         for event in progress.history:
@@ -309,7 +363,7 @@ class Store:
         if refusal:
             rows = [(refusal, *parcel) for parcel in parcels]
             self._db.executemany(f"INSERT INTO refused SELECT rig, sink, ?, body {these}", rows)
-            self._keep_newest("refused", KEPT_REFUSALS, "true")
+            self._keep_newest("refused", KEPT_REFUSALS, "sink != 'journal'")
         self._db.executemany(f"DELETE {these}", parcels)
 
     def _keep_newest(self, table: str, most: int, where: str, *values: str) -> None:

@@ -1,0 +1,147 @@
+"""`not_watched` for the rigs of a shard that is down, cannot write, or is far behind.
+
+Such a shard cannot say so itself. So the supervisor does, from memory and past the outboxes.
+"""
+
+import asyncio
+import hashlib
+import time
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+from rigwatch.core.errors import RigwatchError
+from rigwatch.core.events import AlertEvent
+from rigwatch.daemon.clock import running_time
+from rigwatch.daemon.config import Config
+from rigwatch.daemon.health import Trouble
+from rigwatch.daemon.logs import log
+from rigwatch.io.sinks import Declined, Refused, Sink
+from rigwatch.io.state.outages import OutageRecord
+from rigwatch.io.threads import task_group
+
+# An outage is shown at once. It is sent after this many leases, which no routine restart takes.
+LEASES_TO_ANNOUNCE = 3
+# It is over once its cause has been gone for this long, so one that comes and goes is one outage.
+LEASES_TO_END = 0.5
+# For each rig and sink. Past this, the oldest events go.
+EVENTS_KEPT = 8
+
+
+@dataclass(slots=True)
+class _Outage:
+    """`began` and `seen` are by `running_time`. An earlier daemon may have left the end `owed`."""
+
+    alert: AlertEvent
+    began: float
+    seen: float
+    is_announced: bool = False
+    is_owed: bool = False
+
+
+class Outages:
+    def __init__(self, config: Config) -> None:
+        self._lease = config.lease
+        self._record = OutageRecord(config.state_dir, config.most_rigs)
+        most = EVENTS_KEPT * config.most_rigs
+        self._unsent = [(sink, deque[AlertEvent](maxlen=most)) for sink in config.sinks()]
+        self._open: dict[str, _Outage] = {}
+        for rig, since in self._record.read():
+            if rig in self._open:
+                self._end(rig)
+            self._begin(rig, since, "Its shard could not work when the daemon was last stopped.")
+            self._open[rig].is_owed = True
+
+    def alert(self, rig: str, cause: str | None) -> AlertEvent | None:
+        """What to show for a rig that now has this `cause` not to be watched, or none."""
+        if cause is None:
+            outage = self._open.get(rig)
+            return outage.alert if outage and outage.is_owed else None
+        outage = self._open.get(rig) or self._begin(rig, time.time(), cause)
+        outage.seen = running_time()
+        if outage.alert.message != cause:
+            outage.alert = replace(outage.alert, message=cause)
+        return outage.alert
+
+    def rigs(self) -> set[str]:
+        return set(self._open)
+
+    def update(self, causes: Mapping[str, str | None]) -> None:
+        """Announce and end outages. A rig of which nothing is known is left out of `causes`."""
+        now = running_time()
+        for rig, cause in causes.items():
+            self.alert(rig, cause)
+            if not (outage := self._open.get(rig)):
+                continue
+            if cause is None:
+                if now - outage.seen > LEASES_TO_END * self._lease:
+                    self._end(rig)
+            elif not outage.is_announced and now - outage.began > LEASES_TO_ANNOUNCE * self._lease:
+                outage.is_announced = outage.is_owed = True
+                self._send(outage, outage.alert)
+        owed = [each.alert for each in self._open.values() if each.is_owed]
+        owed += [event for _, events in self._unsent for event in events]
+        self._record.write(sorted({(each.rig, each.since) for each in owed}))
+
+    def acknowledge(self, rig: str, alert_id: str) -> bool:
+        """False if the alert is none of ours."""
+        outage = self._open.get(rig)
+        if not outage or outage.alert.id != alert_id:
+            return False
+        if not outage.alert.acknowledged:
+            outage.alert = replace(outage.alert, acknowledged=True)
+            if outage.is_owed:
+                self._send(outage, replace(outage.alert, state="updated"))
+        return True
+
+    async def deliver(self) -> None:
+        """Until cancelled."""
+        async with task_group() as tasks:
+            for sink, events in self._unsent:
+                tasks.create_task(_deliver(sink, events), name=f"outages to {sink.name}")
+
+    def _begin(self, rig: str, since: float, cause: str) -> _Outage:
+        identity = hashlib.sha256(f"{rig}\noutage\n{since!r}".encode()).hexdigest()[:16]
+        alert = AlertEvent(rig, since, identity, "firing", "not_watched", since, "critical", cause)
+        self._open[rig] = _Outage(alert, running_time(), running_time())
+        return self._open[rig]
+
+    def _end(self, rig: str) -> None:
+        if (outage := self._open.pop(rig)).is_owed:
+            message = f"The daemon is working again. Earlier: {outage.alert.message}"
+            self._send(outage, replace(outage.alert, state="resolved", message=message))
+
+    def _send(self, outage: _Outage, event: AlertEvent) -> None:
+        outage.alert = event = replace(event, time=max(event.time, time.time()))
+        what = {"kind": event.kind, "severity": event.severity, "id": event.id}
+        log.info(f"alert {event.state}", rig=event.rig, **what, message=event.message)
+        for _, events in self._unsent:
+            events.append(event)
+
+
+async def _deliver(sink: Sink, events: deque[AlertEvent]) -> NoReturn:
+    trouble = Trouble(sink.name, longest_wait=sink.longest_wait)
+    while True:
+        while not events:
+            await asyncio.sleep(0.25)
+        try:
+            async with sink.open() as send:
+                while events:
+                    try:
+                        if body := sink.render(event := events[0]):
+                            await send([body])
+                    except Refused as error:
+                        log.warning("an event was refused", part=sink.name, why=str(error))
+                    except Declined:
+                        # It may never be taken, so other alerts go first.
+                        others_first = sorted(events, key=lambda each: each.id == event.id)
+                        events.clear()
+                        events.extend(others_first)
+                        raise
+                    with suppress(ValueError):  # Newer events have pushed it out meanwhile.
+                        events.remove(event)
+                    trouble.clear()
+        except RigwatchError as error:
+            await trouble.back_off(error)
