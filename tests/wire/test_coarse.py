@@ -91,6 +91,15 @@ def test_float32_unix_time_is_passed_on_at_once_and_a_loss_is_told_of(text):
     assert "steps of 128 s, which do not say where 1 s of samples were lost" in faults[900]
 
 
+def test_float32_unix_time_with_losses_that_keep_coming_is_withheld_until_they_end():
+    messages = sent(numbered(900), 250, lambda s: float32(START + 0.1 + s))
+    kept = [x for k, x in enumerate(messages) if k % 50 or k > 1000]
+    blocks, decoder = decode(source(), kept)
+    passed = {block.channels["force"][0] // (100 * RATE) for block in blocks}
+    assert passed == {0, 1, 2, 6, 7, 8}
+    assert accounted(blocks, decoder) == len(kept) * 250
+
+
 SPANS = (0, 350), (351, 600)
 
 

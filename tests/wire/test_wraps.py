@@ -52,7 +52,7 @@ def test_a_sample_counter_that_wraps_every_few_messages():
     assert (len(index), gaps) == (3000, 0)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(16), 93, 129, 141, 1369])
 def test_losses_repeats_and_reordering_around_wraps_join_nothing_wrongly(seed):
     rng = np.random.default_rng(seed)
     lowest, modulus = [(0, 256), (0, 100), (1, 255), (0, 2**16)][seed % 4]

@@ -42,7 +42,8 @@ class CoarseClock:
     lag: float = 0.0
     end: float = -math.inf  # of what has been passed on after a wait
     heard: float = 0.0
-    unlocated: float = 0.0  # seconds that were lost somewhere in the last tick, which was passed on
+    unlocated: float = 0.0  # seconds that were lost somewhere in the last tick, if that was long
+    is_lossy: bool = False  # so were some in the tick before
 
     def place(self, packet: Packet, received: float, dropped: Tally) -> list[Placed]:
         stamp = packet.stamp
@@ -56,7 +57,7 @@ class CoarseClock:
         if not (self.held or can_wait(packet.tick, self.wait)):
             if is_jump or pause > self.wait + 2 * packet.seconds:
                 self._leave_gap(packet, time)
-            return self._pass(packet, time if is_edge else None)
+            return self._pass(packet, time if is_edge else None, dropped)
         most = min(MAX_HELD_SAMPLES, (self.wait + 4 * packet.tick) * self.rate)
         placed = self.flush(dropped) if is_jump or self.samples > most else []
         if self.band is None:
@@ -160,18 +161,25 @@ class CoarseClock:
         self.index, self.samples = self.index + samples, self.samples - samples
         return taken
 
-    def _pass(self, packet: Packet, edge: float | None) -> list[Placed]:
-        """With no wait, the gap for a loss can only be left at the next edge."""
+    def _pass(self, packet: Packet, edge: float | None, dropped: Tally) -> list[Placed]:
+        """With no wait, the gap for a loss can only be left at the next edge.
+
+        Wrong joins that keep coming would pass for a change in the rig, so they stop the stream.
+        """
         if edge is not None:
-            residual, self.unlocated = self._residual(edge), 0.0
+            residual, before, self.unlocated = self._residual(edge), self.unlocated, 0.0
             self.band = self.band or (residual, residual)
             if residual > self.band[0] + packet.seconds - STAMP_ROUNDING:
                 skip = self._skip(residual, packet) / self.rate
                 # Less may be no more than jitter at the edge, or drift.
                 self.unlocated = skip if skip > packet.seconds + DRIFT * packet.tick else 0.0
             self._widen(self._residual(edge), packet.seconds)
+            self.is_lossy = bool(before and self.unlocated)
         block = block_of(self.origin + self.index / self.rate, [packet])
         self.index += packet.samples
+        if self.is_lossy:
+            tally(dropped, "unplaced", packet.samples)
+            return []
         return [(block, self.lag)]
 
     def _leave_gap(self, packet: Packet, time: float) -> None:

@@ -176,8 +176,8 @@ class Decoder:
                 return f"{steps}, which cannot align the channels. {cure}"
             if state.coarse and (lost := state.coarse.unlocated):
                 return (
-                    f"{steps}, which do not say where {lost:.3g} s of samples were lost, so the "
-                    "rest were joined. Send a counter, or the time as a float64"
+                    f"{steps}, which do not say where {lost:.3g} s of samples were lost. "
+                    "Send a counter, or the time as a float64"
                 )
         if not self._streams:
             return history.unit_fault("s", _OWN_UNIT)

@@ -25,17 +25,21 @@ class Modulus:
     is_sure: bool = False
     fall: tuple[int, int] | None = None  # its top and bottom, while stragglers may still widen it
     last_fall: tuple[int, int] = (0, 0)
+    peak: int = 0  # the highest end of a recent message, which need not be the last to arrive
 
     def learn(self, end: int | None, start: int, step: int) -> None:
         """Take a message that covers `step` counts from `start`. Its stream was at `end`."""
-        if start > self.value:
+        is_from_zero = step == 1 and self.last_fall[1] == 0
+        if start > self.value - is_from_zero:
             self.value, self.is_sure = 0, False
         if start > LARGEST:
             return
         if end is not None and end <= LARGEST and start <= NEAR * step:
             size = end - start
             if size > REORDERED * step or (start % step and size in WIDTHS):
-                self._begin(end, start, step)
+                self._begin(self.peak if 0 < self.peak - end <= NEAR * step else end, start, step)
+        if not 0 < self.peak - start - step <= NEAR * step:
+            self.peak = start + step
         if self.fall:
             top, bottom = self.fall
             if min(top - start, start - bottom) < (top - bottom) / 4:
