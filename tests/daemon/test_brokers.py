@@ -12,7 +12,6 @@ from rigwatch.core.samples import Block
 from rigwatch.core.wire.topics import DottedFilters
 from rigwatch.daemon import intake, reshard
 from rigwatch.daemon import shard as shard_module
-from rigwatch.daemon.journal import Journal
 from rigwatch.io import mqtt
 from rigwatch.io.publisher import publish
 from rigwatch.io.state.layout import Layouts
@@ -63,11 +62,12 @@ def test_a_refused_subscription_stops_only_its_rig_and_only_until_it_is_correcte
     def objects(kind, topics, *_):
         return by == "hanging up" and any(" " in each for each in topics)
 
-    told, note = [], Journal.note_losses
-    monkeypatch.setattr(Journal, "note_losses", lambda *x: (told.append(x[1]), note(*x)))
+    def unwatched(rig):
+        return [each for each in shard.events(rig, "alert") if each["kind"] == "not_watched"]
+
     monkeypatch.setattr(intake, "QUIET_S", 0.05)
     real = request.getfixturevalue("nats" if by == "its answer" else "mosquitto")
-    rigs = {"press": {}, "drill": {"payload": {"topic": "hall 2/drill"}}}
+    rigs = {"press": {}, "drill": {"silence": 0.5, "payload": {"topic": "hall 2/drill"}}}
     with Fussy(real, objects) as broker, Peer(real) as peer:
         assert "'hall 2/drill'" in checked(tmp_path, broker, rigs, status=1)
         with partly_subscribed(tmp_path, broker, rigs) as shard:
@@ -75,8 +75,7 @@ def test_a_refused_subscription_stops_only_its_rig_and_only_until_it_is_correcte
             shard.wait_until_fitted(6)
             assert shard.events("press") == replayed("press", {}, damaged[:6])
             assert "'hall 2/drill'" in shard.problems()["subscriptions"]
-            wait_for(lambda: len(told) > 1)
-            assert told[-1] == {"drill": shard.problems()["subscriptions"]}
+            assert "'hall 2/drill'" in wait_for(lambda: unwatched("drill"))[0]["message"]
         assert "'hall 2/drill'" in capsys.readouterr().err
         with closing(Store(shard.plan.folder)) as store, store.transaction():
             # As the first release left it.
@@ -84,7 +83,7 @@ def test_a_refused_subscription_stops_only_its_rig_and_only_until_it_is_correcte
         rigs["drill"] = {}
         with InlineShard(tmp_path, broker, rigs) as shard:
             peer.send("drill", payloads(damaged[:6]))
-            wait_for(lambda: shard.events("drill", "window"))
+            assert wait_for(lambda: unwatched("drill"))[0]["state"] == "resolved"
     with closing(Store(shard.plan.folder)) as store:
         assert store.subscriptions() == {f"rigwatch/{rig}/samples" for rig in rigs}
 

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gc
 import inspect
 import socket
 import threading
@@ -13,6 +14,8 @@ from paho.mqtt.client import Client
 from rigwatch.config import MqttSettings
 from rigwatch.io import mqtt, publisher
 from rigwatch.io.mqtt import BrokerError, connect
+from tests.daemon.fussy import PUBLISH, Fussy
+from tests.servers import Mosquitto
 
 
 def tracebacks_of(work):
@@ -81,3 +84,21 @@ def test_no_private_name_of_an_mqtt_library_is_used():
         private = {ast.unparse(each.value) for each in reached if each.attr.startswith("_")}
         assert private <= {"self"}
     assert mqtt.Connection.__bases__ == (object,)
+
+
+@pytest.mark.parametrize(
+    ("login", "refuses", "words"),
+    [("", None, "Not authorized"), ("me:word@", PUBLISH, "rigwatch/a/samples")],
+)
+def test_the_publisher_says_why_it_is_refused(tmp_path, damaged, login, refuses, words):
+    async def refused():
+        settings = MqttSettings.from_url(broker.url.replace("//", f"//{login}"))
+        with pytest.raises(BrokerError, match=words):
+            await publisher.publish(settings, "a", damaged[:1], speed=0)
+        gc.collect()
+
+    with (
+        Mosquitto(tmp_path, users={"me": "word"}) as real,
+        Fussy(real, lambda kind, *_: kind == refuses) as broker,
+    ):
+        assert tracebacks_of(refused) == []
