@@ -135,7 +135,18 @@ def test_a_brief_fault_that_recurs_is_one_alert_that_names_it(rig, faults, name,
     (alert,) = told(events)
     assert label(alert) == name and alert.message.endswith("It comes and goes.")
     assert alert.value == (value and pytest.approx(value, rel=0.05)) and alert.since < 40
-    assert alert.channel or statuses(events, alert.time) == {"changed"}
+    assert statuses(events, alert.time) == {"bad_data" if alert.channel else "changed"}
+
+
+def test_a_channel_that_keeps_dropping_out_is_one_alert():
+    blocks = stream(SPRING, 90)
+    for second in range(30, 90):
+        if second % 15 < 3:
+            del blocks[second].channels["velocity"]
+    events = watch(blocks)
+    (alert,) = told(events)
+    assert label(alert) == "fault velocity" and alert.message.endswith("It comes and goes.")
+    assert statuses(events, alert.time) == {"bad_data"}
 
 
 def test_a_long_fault_that_returns_is_held_until_it_has_stopped_returning():
@@ -195,6 +206,7 @@ def test_episodes_on_either_side_of_a_jump_of_the_clock_belong_together():
 def test_an_unseen_temperature_is_no_alert(per_degree, degrees):
     events = watch(stream(cold_morning(per_degree, degrees), 160))
     assert not told(events) and statuses(events, 123) == {"healthy"}
+    assert statuses(events, 56, 90) == {"low_excitation"}
 
 
 @pytest.mark.parametrize(
@@ -211,3 +223,4 @@ def test_damage_in_the_cold_shows_at_once_if_gross_and_else_on_warming(factor, b
     events = watch(stream(cold_morning(-0.002), 130, [times("x", factor, at=58)]))
     (alert,) = alerts(events)
     assert label(alert) == "drift x" and alert.time <= by
+    assert "healthy" not in statuses(events, 58, 105)

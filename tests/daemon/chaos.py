@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -89,9 +89,14 @@ def wait_until_caught_up(daemon, expected):
 
 
 def _record(seconds, seed):
-    """A rig that is damaged and repaired again and again, so that alerts are always in flight."""
+    """A rig that is damaged and repaired again and again, so that alerts are always in flight.
+
+    The faults take turns, since one that came back soon would be a single alert.
+    """
     spells = range(24 + seed % 3, int(seconds), 40)
-    faults = [Change("x", 0.94, at=at, until=at + 10) for at in spells]
+    kinds = [Change(term, factor) for term in "xav" for factor in (0.8, 1.2)]
+    kinds += [Change("1", add=force) for force in (-5, 5)]
+    faults = [replace(kinds[i % 8], at=at, until=at + 10) for i, at in enumerate(spells)]
     return blocks_of(seconds, faults, seed, size=BLOCK_S)
 
 

@@ -57,7 +57,7 @@ def checked(tmp_path, broker, rigs, status=0):
 
 @pytest.mark.parametrize("by", ["its answer", "hanging up"])
 def test_a_refused_subscription_stops_only_its_rig_and_only_until_it_is_corrected(
-    tmp_path, request, damaged, monkeypatch, capsys, by
+    tmp_path, request, damaged, capsys, by
 ):
     def objects(kind, topics, *_):
         return by == "hanging up" and any(" " in each for each in topics)
@@ -65,7 +65,6 @@ def test_a_refused_subscription_stops_only_its_rig_and_only_until_it_is_correcte
     def unwatched(rig):
         return [each for each in shard.events(rig, "alert") if each["kind"] == "not_watched"]
 
-    monkeypatch.setattr(intake, "QUIET_S", 0.05)
     real = request.getfixturevalue("nats" if by == "its answer" else "mosquitto")
     rigs = {"press": {}, "drill": {"silence": 0.5, "payload": {"topic": "hall 2/drill"}}}
     with Fussy(real, objects) as broker, Peer(real) as peer:

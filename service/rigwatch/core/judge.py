@@ -293,7 +293,9 @@ class Judge:
             return "changed", reason
         for kind, channel, _ in beliefs.explanation.corrections.distortions:
             return "bad_data", f"the {kind} of {channel} has changed, and is allowed for"
-        return ("bad_data", POOR) if self.poor else ("healthy", reason)
+        for each in self.state.channels.tracker.recurring:
+            return "bad_data", f"the {each.channel} channel fails now and then"
+        return ("bad_data", POOR) if self.poor else beliefs.caveat or ("healthy", reason)
 
     def _rediscover(self, rolling: Rolling, number: int, window: Window) -> Rediscovered:
         expected = [

@@ -90,11 +90,13 @@ class Intake:
     async def _take_for(self, client: Connection, seconds: float, causes: dict[str, str]) -> None:
         """Meanwhile, the rigs in `causes` are told again and again why they get no messages."""
         end, due = time.monotonic() + seconds, 0.0
+        # A pause as long as a rig's `silence` would be taken for the end of its losses.
+        every = min([QUIET_S, *(self._router.rigs[rig].silence / 4 for rig in causes)])
         while (now := time.monotonic()) < end:
             if causes and now >= due:
                 self._journal.note_losses(causes)
-                due = now + QUIET_S
-            await self.take(client)
+                due = now + every
+            await self.take(client, every)
             self.disk.clear()
 
     def _record(self, held: Subscriptions) -> dict[str, str]:

@@ -190,12 +190,12 @@ def _lines(event: Event) -> Iterator[str]:
     if isinstance(event, AlertEvent):
         names = ("kind", "state", "location", "term", "parameter", "channel")
         fields = ("id", "severity", "message", "value", "baseline", "std", "since")
-        yield line(
-            "alert",
-            {name: getattr(event, name) for name in names},
-            **{name: getattr(event, name) for name in fields},
-            firing=event.state != "resolved",
-        )
+        tags = {name: getattr(event, name) for name in names}
+        told = {name: getattr(event, name) for name in fields}
+        if event.former_kind:
+            # Dashboards group by kind, so the series of the former one must end.
+            yield line("alert", tags | {"kind": event.former_kind}, **told, firing=False)
+        yield line("alert", tags, **told, firing=event.state != "resolved")
         return
     text = "; ".join(written(event.equations))
     if isinstance(event, BaselineEvent):
