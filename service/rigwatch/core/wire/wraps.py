@@ -37,8 +37,8 @@ class Modulus:
         if end is not None and end <= LARGEST and start <= NEAR * step:
             size = end - start
             if size > REORDERED * step or (start % step and size in WIDTHS):
-                self._begin(self.peak if 0 < self.peak - end <= NEAR * step else end, start, step)
-        if not 0 < self.peak - start - step <= NEAR * step:
+                self._begin(self.peak if self._is_behind_peak(end, step) else end, start, step)
+        if not self._is_behind_peak(start + step, step):
             self.peak = start + step
         if self.fall:
             top, bottom = self.fall
@@ -46,6 +46,10 @@ class Modulus:
                 self.fall = max(top, start + step), min(bottom, start)
             else:
                 self._settle(top, bottom, step)
+
+    def _is_behind_peak(self, end: int, step: int) -> bool:
+        """Whether a message was overtaken. In an earlier cycle, messages ended at other counts."""
+        return 0 < self.peak - end <= NEAR * step and (self.peak - end) % step == 0
 
     def _begin(self, top: int, bottom: int, step: int) -> None:
         if top - bottom > self.value:
