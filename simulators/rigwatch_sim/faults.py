@@ -48,7 +48,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Change(Fault):
-    """A coefficient, `gap` or `exponent` of a link is multiplied by `factor`, and gains `add`."""
+    """A link's coefficient, or a parameter such as `gap`, times `factor` and plus `add`."""
 
     term: str
     factor: float = 1.0

@@ -14,11 +14,17 @@ from rigwatch_sim.signals import Array
 PARAMETERS = (
     "a", "v", "x", "1", "x^2", "x^3", "|x|", "sgn(v)", "v*|v|", "sgn(x)*|x|^p", "exponent",
     "gap(x)", "gap", "dz:v", "dz:|v|*z*|z|", "dz:v*z^2",
+    "clearance(x)", "slip(x)", "travel", "bouc_wen(x)", "beta", "gamma",
 )  # fmt: skip
 (
     MASS, DAMPING, STIFFNESS, OFFSET, SQUARE, CUBIC, CRACK, FRICTION, DRAG, POWER, EXPONENT,
     STOP, GAP, WEN_GAIN, WEN_ALPHA, WEN_BETA,
+    CLEARANCE, SLIP, TRAVEL, BOUC_WEN, BETA, GAMMA,
 ) = range(len(PARAMETERS))  # fmt: skip
+# The entries of PARAMETERS that shape a term, and are not themselves coefficients.
+NONLINEAR_PARAMETERS = ("exponent", "gap", "travel", "beta", "gamma")
+# For each mass: x, v, the measurable z, and the hidden states of slip(x) and bouc_wen(x).
+STATES = 5
 
 DRIVES = ("force", "base", "servo", "motion")
 FORCE, BASE, SERVO, MOTION = range(len(DRIVES))
@@ -56,7 +62,7 @@ def integrate(
     interval: float,
     out: Array,
 ) -> None:
-    """Advance `state` (x, v and z of each mass) by as many samples as `out` holds.
+    """Advance `state` (the `STATES` of each mass) by as many samples as `out` holds.
 
     `links` has a row of PARAMETERS for each mass. Its cell `varying[j]` takes `values[j]`, sample
     by sample. `inputs` is the excitation and the unseen force, with neighbours at both ends.
@@ -99,6 +105,16 @@ def integrate(
                     link += links[i, STOP] * past * (past > 0 if links[i, GAP] >= 0 else past < 0)
                 growth = v * (links[i, WEN_GAIN] + links[i, WEN_BETA] * z * z)
                 growth += links[i, WEN_ALPHA] * abs(v) * z * abs(z)
+                if links[i, CLEARANCE]:
+                    link += links[i, CLEARANCE] * np.sign(x) * max(abs(x) - links[i, GAP], 0.0)
+                slipping = yielding = 0.0
+                if links[i, TRAVEL]:
+                    link += links[i, SLIP] * min(max(trial[3, i], -1.0), 1.0)
+                    slipping = v / links[i, TRAVEL]
+                if links[i, BETA]:
+                    h = trial[4, i]
+                    link += links[i, BOUC_WEN] * h
+                    yielding = v - links[i, BETA] * abs(v) * h - links[i, GAMMA] * v * abs(h)
 
                 load, above, force = link - above, link, 0.0
                 if i == 0:
@@ -117,9 +133,11 @@ def integrate(
 
                 # From the top down, so that the mass below still holds this stage's state.
                 relative = absolute - command if drive == BASE else absolute
-                for row, slope in enumerate((speed, relative, growth)):
+                for row, slope in enumerate((speed, relative, growth, slipping, yielding)):
                     total[row, i] += weight * slope
                     if stage == 3:
+                        if row == 3:
+                            total[row, i] = min(max(total[row, i], -1.0), 1.0)
                         trial[row, i] = state[row, i] = total[row, i]
                     else:
                         trial[row, i] = state[row, i] + reach * slope

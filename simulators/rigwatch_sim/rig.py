@@ -21,8 +21,8 @@ class Rig:
     """A chain of masses on the ground, driven at the first. One mass is a single oscillator."""
 
     links: tuple[Mapping[str, float], ...]
-    """From the ground up, each link's coefficients by term name, with its `gap` and `exponent`.
-    Terms of the hysteretic force's law start with `dz:`."""
+    """From the ground up, each link's coefficients by term name, with its `gap`, `exponent`,
+    `travel`, `beta` and `gamma`. Terms of the hysteretic force's law start with `dz:`."""
     excitation: Excitation | None = field(default_factory=Random)
     """None leaves the rig to decay freely from `released_from`."""
     drive: Literal["force", "base", "servo", "motion"] = "force"

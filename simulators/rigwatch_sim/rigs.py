@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rigwatch_sim.rig import Rig
-from rigwatch_sim.signals import Random, Strokes, Sweep
+from rigwatch_sim.signals import Random, Sine, Strokes, Sweep
 
 # Fuentes et al., Table 1, with friction in sgn(v) and the Bouc-Wen order 2 of their results.
 LINEAR = Rig(({"a": 1.0, "v": 20.0, "x": 1e4},))
@@ -55,6 +55,22 @@ CHAIN = Rig(
     )
 )
 END_STOP = replace(LINEAR.with_terms({"gap(x)": 4e4, "gap": 0.005}), substeps=8)
+
+# A spring, and beside it a bolted joint that is as stiff as 10^4 N/m until it slips at 20 N.
+JOINT = replace(LINEAR.with_terms({"x": 5e3, "slip(x)": 20.0, "travel": 2e-3}), substeps=8)
+ISOLATOR = LINEAR.with_terms({"x": 5e3, "bouc_wen(x)": 1e4, "beta": 300.0, "gamma": 100.0})
+# A friction damper that follows Dahl's law, and slides at bouc_wen(x) / beta = 4 kN.
+DAMPER = replace(
+    COMPONENT,
+    links=({"v": 4e3, "bouc_wen(x)": 1.6e6, "beta": 400.0},),
+    excitation=Sine(0.02, 0.5),
+    rate=512.0,
+)
+GEAR_TRAIN = replace(LINEAR.with_terms({"x": 5e3, "clearance(x)": 2e4, "gap": 3e-3}), substeps=8)
+# The friction holds the mass for about half of the time.
+SLIDE = replace(
+    LINEAR.with_terms({"sgn(v)": 30.0}), excitation=Random(45.0, 0.5, 8.0), noise=0.002, substeps=16
+)
 
 # Kerschen et al., Table 3. The spring softens, and its law holds only below 5e-5 m.
 WIRE_ROPE = Rig(

@@ -16,6 +16,8 @@ Recording = dict[str, Array]
 CALIBRATION_SECONDS = 8.0
 _BEFORE, _AFTER = -int(motion.NEIGHBOURS[0]), int(motion.NEIGHBOURS[-1])
 _EXCITATION, _NOISE, _SENSOR_FAULT = range(3)
+# Without this parameter, the term's hidden state does not move.
+_NEEDS = {"slip(x)": "travel", "bouc_wen(x)": "beta"}
 
 
 def _generator(seed: int, *purpose: int) -> np.random.Generator:
@@ -31,7 +33,7 @@ class _Structure:
         self._links = np.array(
             [[link.get(name, 0.0) for name in motion.PARAMETERS] for link in rig.links], float
         )
-        self._state = np.zeros((3, len(rig.links)))
+        self._state = np.zeros((motion.STATES, len(rig.links)))
         self._state[0, 0] = rig.released_from
         self._weights = motion.interpolation_weights(rig.substeps)
         rng = _generator(seed, _EXCITATION)
@@ -170,7 +172,7 @@ class Simulation:
                 if name.startswith("dz:"):
                     terms["z"] = 1.0
                     equations.setdefault("z", {})[name.removeprefix("dz:")] = value
-                elif name not in ("gap", "exponent"):
+                elif name not in motion.NONLINEAR_PARAMETERS:
                     terms[name] = value
         return equations
 
@@ -192,6 +194,8 @@ class Simulation:
         given |= {f.term for f in self._faults if isinstance(f, Change) and f.link == change.link}
         if not change.add and change.term not in given:
             raise SimulationError(f"this rig has no {change.term} to scale: add an amount instead")
+        if (needed := _NEEDS.get(change.term)) and needed not in given:
+            raise SimulationError(f"{change.term} needs its {needed}: add that first")
 
     def _noise_of(self, channel: str, number: int) -> Callable[[int], Array]:
         share, rng = self.rig.noise, _generator(self._seed, _NOISE, number)

@@ -96,6 +96,37 @@ def test_nonlinear_rigs_agree_with_scipy(rig, extra):
 
 
 @pytest.mark.parametrize(
+    ("rig", "force", "growth"),
+    [
+        (rigs.GEAR_TRAIN, lambda x, h: 2e4 * (x - np.clip(x, -3e-3, 3e-3)), lambda v, h: 0.0),
+        (rigs.ISOLATOR, lambda x, h: 1e4 * h, lambda v, h: v - 300 * abs(v) * h - 100 * v * abs(h)),
+        (rigs.JOINT, lambda x, h: 20 * h, lambda v, h: v / 2e-3 * (h * np.sign(v) < 1)),
+    ],
+    ids=["gear-train", "isolator", "joint"],
+)
+def test_rigs_with_memory_or_play_agree_with_scipy(rig, force, growth):
+    def slopes(t, state):
+        x, v, h = state
+        return v, 100 * np.sin(2 * np.pi * 10 * t) - 20 * v - 5e3 * x - force(x, h), growth(v, h)
+
+    found = simulate(exact(rig, excitation=Sine()), 0.3)
+    truth = solve_ivp(slopes, (0, 0.3), [0, 0, 0], "RK45", found["time"], rtol=1e-9, atol=1e-12)
+    assert_close(found["displacement"], truth.y[0], 2e-4)
+
+
+def test_the_damper_slides_at_its_stated_force_and_the_slide_sticks():
+    force = simulate(exact(rigs.DAMPER.with_terms({"v": 0})), 4)["force"]
+    assert np.abs(force).max() == pytest.approx(4e3, rel=1e-3)
+    speed = np.abs(simulate(exact(rigs.SLIDE), 8)["velocity"])
+    assert 0.35 < np.mean(speed < 0.01 * speed.max()) < 0.65
+
+
+def test_a_slip_force_with_no_travel_is_refused():
+    with pytest.raises(SimulationError, match="needs its travel"):
+        Simulation(rigs.LINEAR, [Change("slip(x)", add=20)])
+
+
+@pytest.mark.parametrize(
     "name",
     [n for n, s in SCENARIOS.items() if len(s.rig.links) == 1 and n != "unseen-force"],
 )
