@@ -97,7 +97,7 @@ SAME = {
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 @pytest.mark.parametrize("piece", [2**20, 300])
 def test_another_spelling_gives_the_same_samples(read, monkeypatch, content, piece):
-    monkeypatch.setattr(text, "_CHARACTERS", piece)
+    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", piece)
     assert_whole(read(content))
 
 
@@ -118,7 +118,7 @@ LATE = datetime(2026, 1, 5, 23, 59, 59, tzinfo=UTC)
     ],
 )
 def test_dates_and_clock_times_across_midnight(read, monkeypatch, layout, settings, start):
-    monkeypatch.setattr(text, "_CHARACTERS", 500)
+    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", 500)
     header = "Date;" * (";" in layout) + "Time;displacement;force\n"
     content = table(lambda t, x, f: f"{LATE + timedelta(seconds=t):{layout}};{x};{f}", header)
     assert_whole(read(content, **settings), start)
@@ -203,8 +203,8 @@ def test_a_missing_file_and_a_folder(tmp_path):
 
 
 def test_a_large_file_is_streamed_in_contiguous_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_CHARACTERS", 300)
-    monkeypatch.setattr(text, "LARGE", 1)
+    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", 300)
+    monkeypatch.setattr(text, "MAX_VALUES_IN_MEMORY", 1)
     path, shares = tmp_path / "run.csv", []
     path.write_text(edited(120, ""))
     blocks = list(read_blocks(path, on_progress=shares.append))

@@ -14,56 +14,59 @@ from numpy.typing import NDArray
 
 from rigwatch.core.errors import InputError
 from rigwatch.io.recordings.table import (
-    LARGE,
-    ROWS,
+    CHUNK_ROWS,
+    MAX_VALUES_IN_MEMORY,
+    ArrayColumn,
+    Chunk,
     Column,
-    Piece,
     Table,
-    Vector,
+    array_column,
     as_floats,
-    holds,
-    library,
-    table_of,
-    vector,
+    column_kind,
+    import_reader,
+    table_from_columns,
 )
 
 MAX_MATRIX_COLUMNS = 256
 
 
-def tables_of_arrays(arrays: Mapping[str, Any]) -> list[Table]:
+def tables_from_arrays(arrays: Mapping[str, Any]) -> list[Table]:
     """Arrays in memory, which may be nested in mappings and lists as MATLAB's are."""
-    return _by_length(each for name, value in arrays.items() for each in _vectors(name, value))
+    return _group_by_length(
+        each for name, value in arrays.items() for each in _flatten(name, value)
+    )
 
 
-def _by_length(vectors: Iterable[Vector]) -> list[Table]:
-    """A table for each length of vector. A lone number called `rate` is their rate."""
-    groups: dict[int, list[Vector]] = defaultdict(list)
-    for each in vectors:
+def _group_by_length(columns: Iterable[ArrayColumn]) -> list[Table]:
+    """A table for each length of column. A lone number called `rate` is their rate."""
+    groups: dict[int, list[ArrayColumn]] = defaultdict(list)
+    for each in columns:
         groups[each.length].append(each)
     rate = None
     for each in groups.pop(1, []):
-        if each.column.name.lower() == "rate" and each.column.holds == "numbers":
-            rate = float(next(each.pieces())[0])
+        if each.column.name.lower() == "rate" and each.column.kind == "numbers":
+            rate = float(next(each.chunks())[0])
             if not 0 < rate < math.inf:
                 raise InputError(f"its rate is {rate}")
-    return [table_of(group, rate) for length, group in groups.items() if length]
+    return [table_from_columns(group, rate) for length, group in groups.items() if length]
 
 
-def _vectors(name: str, value: Any) -> Iterator[Vector]:
+def _flatten(name: str, value: Any) -> Iterator[ArrayColumn]:
+    """The columns in a nested value, named by their paths: `struct.field`, `matrix:2`."""
     if isinstance(value, Mapping):
         for key, field in value.items():
-            yield from _vectors(f"{name}.{key}", field)
+            yield from _flatten(f"{name}.{key}", field)
     elif isinstance(value, list) and value and isinstance(value[0], Mapping):
         for number, item in enumerate(value, 1):
-            yield from _vectors(f"{name}.{number}", item)
+            yield from _flatten(f"{name}.{number}", item)
     else:
         array = np.atleast_1d(np.squeeze(value))
         for field in array.dtype.names or ():
-            yield from _vectors(f"{name}.{field}", array[field])
+            yield from _flatten(f"{name}.{field}", array[field])
         if array.ndim == 1 and not array.dtype.names:
-            yield vector(name, array)
+            yield array_column(name, array)
         for label, at in _matrix_columns(name, array.shape) if array.ndim == 2 else ():
-            yield vector(label, array[:, at] if len(array) >= array.shape[1] else array[at])
+            yield array_column(label, array[:, at] if len(array) >= array.shape[1] else array[at])
 
 
 def _matrix_columns(name: str, shape: tuple[int, ...]) -> list[tuple[str, int]]:
@@ -75,31 +78,33 @@ def _matrix_columns(name: str, shape: tuple[int, ...]) -> list[tuple[str, int]]:
 
 
 def read_npz(path: Path, stack: ExitStack) -> list[Table]:
-    """Only headers are read here, and pickled objects never."""
+    """The arrays of an .npz file. Only headers are read here, and pickled objects never."""
     archive = stack.enter_context(zipfile.ZipFile(path))
-    vectors = []
+    columns = []
     for member in filter(lambda name: name.endswith(".npy"), archive.namelist()):
         with archive.open(member) as file:
             shape, _, dtype = _npy_header(file)
         name = member.removesuffix(".npy")
         for label, at in _matrix_columns(name, shape):
             for field in dtype.names or [None]:
-                kind = "other" if dtype.hasobject else holds(dtype[field] if field else dtype)
-                column = Column(f"{label}.{field}" if field else label, holds=kind)
-                pieces = partial(_npy_pieces, archive, member, at, field)
-                vectors.append(Vector(column, max(shape, default=1), pieces))
-    return _by_length(vectors)
+                kind = "other" if dtype.hasobject else column_kind(dtype[field] if field else dtype)
+                column = Column(f"{label}.{field}" if field else label, kind=kind)
+                chunks = partial(_npy_chunks, archive, member, at, field)
+                columns.append(ArrayColumn(column, max(shape, default=1), chunks))
+    return _group_by_length(columns)
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, whether it is in Fortran order, and its dtype."""
     if np.lib.format.read_magic(file) == (1, 0):
         return np.lib.format.read_array_header_1_0(file)
     return np.lib.format.read_array_header_2_0(file)
 
 
-def _npy_pieces(
+def _npy_chunks(
     archive: zipfile.ZipFile, member: str, at: int, field: str | None
 ) -> Iterator[NDArray[Any]]:
+    """Chunks of column `at` of an array in the archive, or of one `field` of it."""
     with archive.open(member) as file:
         shape, fortran, dtype = _npy_header(file)
         length = max(shape, default=1)
@@ -107,26 +112,26 @@ def _npy_pieces(
         stride = min(shape) if interleaved else 1
         if at and not interleaved:
             file.seek(at * length * dtype.itemsize, 1)
-        for first in range(0, length, ROWS):
-            count = min(ROWS, length - first) * stride
+        for first in range(0, length, CHUNK_ROWS):
+            count = min(CHUNK_ROWS, length - first) * stride
             values = np.frombuffer(bytearray(file.read(count * dtype.itemsize)), dtype, count)
             values = values[at::stride].copy() if stride > 1 else values
             yield values[field] if field else values
 
 
 def read_mat(path: Path, stack: ExitStack) -> list[Table]:
-    """Version 7.3 is HDF5, and is read in pieces. Earlier versions are read whole."""
+    """The variables of a .mat file. Version 7.3 (HDF5) is read in chunks, earlier ones whole."""
     from scipy.io import matlab
 
     if matlab.matfile_version(str(path))[0] < 2:
         variables = matlab.loadmat(str(path), simplify_cells=True)
-        return tables_of_arrays({k: v for k, v in variables.items() if not k.startswith("__")})
-    h5py = library("h5py", "h5py")
-    vectors = []
+        return tables_from_arrays({k: v for k, v in variables.items() if not k.startswith("__")})
+    h5py = import_reader("h5py", "h5py")
+    columns = []
 
-    def pieces(dataset: Any, at: int) -> Iterator[NDArray[Any]]:
-        for first in range(0, max(dataset.shape), ROWS):
-            rows = slice(first, first + ROWS)
+    def chunks(dataset: Any, at: int) -> Iterator[NDArray[Any]]:
+        for first in range(0, max(dataset.shape), CHUNK_ROWS):
+            rows = slice(first, first + CHUNK_ROWS)
             yield dataset[(rows, at) if dataset.shape[0] >= dataset.shape[1] else (at, rows)]
 
     def visit(name: str, item: Any) -> None:
@@ -136,37 +141,42 @@ def read_mat(path: Path, stack: ExitStack) -> list[Table]:
                 (b"double", b"single", b"int", b"uint", b"logical")
             )
             for label, at in _matrix_columns(name.replace("/", "."), item.shape):
-                column = Column(label, holds=holds(item.dtype) if numeric else "other")
-                vectors.append(Vector(column, max(item.shape), partial(pieces, item, at)))
+                column = Column(label, kind=column_kind(item.dtype) if numeric else "other")
+                columns.append(ArrayColumn(column, max(item.shape), partial(chunks, item, at)))
 
     stack.enter_context(h5py.File(path, "r")).visititems(visit)
-    return _by_length(vectors)
+    return _group_by_length(columns)
 
 
 def read_parquet(path: Path, stack: ExitStack) -> list[Table]:
-    """Timestamps and durations become seconds, and nulls gaps."""
-    arrow, parquet = library("pyarrow", "pyarrow"), library("pyarrow.parquet", "pyarrow")
+    """The table of a Parquet file. Timestamps and durations become seconds, and nulls NaN."""
+    arrow, parquet = (
+        import_reader("pyarrow", "pyarrow"),
+        import_reader("pyarrow.parquet", "pyarrow"),
+    )
     file = stack.enter_context(parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20))
     length, types = file.metadata.num_rows, arrow.types
     columns = []
     for field in file.schema_arrow:
         if types.is_timestamp(field.type) or types.is_duration(field.type):
-            columns.append(Column(field.name, holds="dates"))
+            columns.append(Column(field.name, kind="dates"))
         else:
             tests = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
             numeric = any(test(field.type) for test in tests)
-            columns.append(Column(field.name, holds="numbers" if numeric else "other"))
+            columns.append(Column(field.name, kind="numbers" if numeric else "other"))
 
-    def read(time: int | None, others: Sequence[int]) -> Iterator[Piece]:
+    def read(time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
         wanted = others if time is None else [time, *others]
         names = [column.name for column in columns]
         # Columns are fetched by name, and several may share one.
-        twins = [(names[at], names[:at].count(names[at])) for at in wanted]
+        occurrences = [(names[at], names[:at].count(names[at])) for at in wanted]
         done = 0
-        for batch in file.iter_batches(ROWS, columns=sorted(dict(twins)), use_threads=False):
+        for batch in file.iter_batches(
+            CHUNK_ROWS, columns=sorted(dict(occurrences)), use_threads=False
+        ):
             done += len(batch)
-            found = (batch.schema.get_all_field_indices(name)[nth] for name, nth in twins)
+            found = (batch.schema.get_all_field_indices(name)[nth] for name, nth in occurrences)
             arrays = (batch.column(at).to_numpy(zero_copy_only=False) for at in found)
             yield [as_floats(array.copy()) for array in arrays], done / length
 
-    return [Table(columns, read, length * len(columns) > LARGE, length)]
+    return [Table(columns, read, length * len(columns) > MAX_VALUES_IN_MEMORY, length)]

@@ -17,17 +17,17 @@ MISSING = frozenset({
 })  # fmt: skip
 
 _NUMBER = re.compile(r"[-+]?(?:\d[\d.,' ]*|[.,]\d+)(?:e[-+]?\d+)?|[-+]?inf(?:inity)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
-_STAMP = re.compile(
+_WITH_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_TIMESTAMP = re.compile(
     r"(?:(?P<date>\S.{4,24}?)(?:T|,? +|_))?(?:(?P<hour>\d+):)?(?P<minute>\d\d?):"
     r"(?P<second>\d\d(?:[.,]\d+)?) ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
-_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 
 
-def tidy(cell: str) -> str:
+def normalize_cell(cell: str) -> str:
     """Without padding, capitals or typographic forms of digits, spaces and signs."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
@@ -36,30 +36,30 @@ def tidy(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     """Whether `cell` is spelt like a number, in any convention."""
-    return _NUMBER.fullmatch(tidy(cell)) is not None
+    return _NUMBER.fullmatch(normalize_cell(cell)) is not None
 
 
-def is_stamp(cell: str) -> bool:
+def is_timestamp(cell: str) -> bool:
     """Whether `cell` is spelt like a clock time, with or without a date."""
-    return _STAMP.fullmatch(cell.strip()) is not None
+    return _TIMESTAMP.fullmatch(cell.strip()) is not None
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that must be decimal in `cells`. 1,234 proves nothing; 0,123 and 1,23 do."""
     marks = set()
-    for cell in filter(_NUMBER.fullmatch, map(tidy, cells)):
+    for cell in filter(_NUMBER.fullmatch, map(normalize_cell, cells)):
         found = re.findall(r"[.,' ]", cell)
-        if len(set(found)) > 1 or (len(found) == 1 and not _GROUPED.fullmatch(cell)):
+        if len(set(found)) > 1 or (len(found) == 1 and not _WITH_THOUSANDS.fullmatch(cell)):
             marks.add(found[-1])
     return marks & {".", ","}
 
 
-def number(cell: str, decimal: str | None) -> float:
+def parse_number(cell: str, decimal: str | None) -> float:
     """The value of `cell`, where `decimal` is its column's mark, if known. NaN if it is missing."""
-    text = tidy(cell)
+    text = normalize_cell(cell)
     if text in MISSING:
         return math.nan
-    if grouped := _GROUPED.fullmatch(text):
+    if grouped := _WITH_THOUSANDS.fullmatch(text):
         mark = grouped[1]
         could_be_decimal = mark in ".," and sum(not c.isdigit() for c in text.lstrip("+-")) == 1
         if could_be_decimal and decimal is None:
@@ -85,11 +85,11 @@ def date_order(cells: Iterable[str]) -> str | None:
     return None
 
 
-def stamp(cell: str, order: str | None) -> float:
+def parse_timestamp(cell: str, order: str | None) -> float:
     """Unix time, or seconds since midnight if there is no date. No zone means UTC."""
-    match = _STAMP.fullmatch(cell.strip())
+    match = _TIMESTAMP.fullmatch(cell.strip())
     if match is None:
-        if tidy(cell) in MISSING:
+        if normalize_cell(cell) in MISSING:
             return math.nan
         raise ValueError("is not a time such as 2026-01-05 10:00:00.250 or 10:00:00.250")
     date, hour, minute, second, half, zone = match.groups()
@@ -97,11 +97,11 @@ def stamp(cell: str, order: str | None) -> float:
         if date is None:
             raise ValueError("could be hours and minutes, or minutes and seconds; write h:mm:ss")
         hour, minute, second = minute, second, "0"
-    return _minute(date, hour, minute, half, zone, order) + float(second.replace(",", "."))
+    return _parse_minute(date, hour, minute, half, zone, order) + float(second.replace(",", "."))
 
 
 @lru_cache(maxsize=64)
-def _minute(
+def _parse_minute(
     date: str | None,
     hour: str | None,
     minute: str,
@@ -115,13 +115,13 @@ def _minute(
     seconds = 3600 * hours + 60 * int(minute)
     if zone and zone[0] in "+-":
         seconds -= int(zone[0] + "1") * (3600 * int(zone[1:3]) + 60 * int(zone[3:].strip(":") or 0))
-    return seconds + (_midnight(date, order) if date else 0.0)
+    return seconds + (_parse_date(date, order) if date else 0.0)
 
 
-def _midnight(date: str, order: str | None) -> float:
+def _parse_date(date: str, order: str | None) -> float:
     if elapsed := re.fullmatch(r"(\d+) days?", date):  # As pandas writes a duration.
         return DAY * int(elapsed[1])
-    layouts: tuple[str, ...] = _DATES
+    layouts: tuple[str, ...] = _DATE_FORMATS
     if match := _YEAR_LAST.fullmatch(date):
         order = order or date_order([date])
         if order is None and int(match[1]) != int(match[3]):

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from rigwatch.core.errors import InputError
 from rigwatch.io.recordings import cells
-from rigwatch.io.recordings.names import fold, is_unit, role_of
+from rigwatch.io.recordings.headings import column_role, is_unit, normalize
 from rigwatch.io.recordings.table import Column
 
-HEAD = 2**16
-ROW_LINES = 10
+HEAD_SIZE = 2**16
+MAX_ROW_LINES = 10
 """The most lines that a row may take, through line breaks in quoted cells."""
 _DIGIT = re.compile(r"(?<![^\W_])\d")  # Not that of a name, such as CH1.
 # Left to choose among all code pages, the library takes a lone µ for Thai.
@@ -26,20 +26,20 @@ _SEPARATORS = "\t;|, "
 class Layout:
     encoding: str
     separator: str
-    skip: int
+    first_line: int
     """Lines above the first row of samples."""
     headings: list[list[str]]
     columns: list[Column]
-    decimals: list[str | None]
+    decimal_marks: list[str | None]
     date_order: str | None
 
 
-def encoding_of(path: Path) -> str:
+def detect_encoding(path: Path) -> str:
     """The encoding of a text file."""
     import chardet
 
     with path.open("rb") as file:
-        encoding = chardet.detect(file.read(HEAD), include_encodings=_ENCODINGS)["encoding"]
+        encoding = chardet.detect(file.read(HEAD_SIZE), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
     return encoding
@@ -52,7 +52,7 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
     read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     at = 0
     while at < len(lines):
-        near = lines[at : at + ROW_LINES]
+        near = lines[at : at + MAX_ROW_LINES]
         reader = read(f"{line}\n" for line in (*near, ""))
         row, spanned = next(reader), reader.line_num
         if spanned > len(near):  # A quote that is never closed must not swallow samples.
@@ -63,25 +63,27 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
 
 
 def find_layout(path: Path) -> Layout:
-    """The layout of the file, whose first samples must be within `HEAD` characters."""
-    encoding = encoding_of(path)
+    """The layout of the file, whose first samples must be within `HEAD_SIZE` characters."""
+    encoding = detect_encoding(path)
     with path.open(encoding=encoding, errors="replace") as file:
-        text = file.read(HEAD)
-    lines = text.split("\n")[: -1 if len(text) == HEAD else None]
+        text = file.read(HEAD_SIZE)
+    lines = text.split("\n")[: -1 if len(text) == HEAD_SIZE else None]
     last = [line for line in lines if _DIGIT.search(line)][-40:]
     if not last:
         raise InputError("there are no samples, only a header" if text.strip() else "it is empty")
-    separator = _separator(last)
+    separator = _detect_separator(last)
     rows = list(split_rows([re.sub(r"^[#%]+ +", "", line) for line in lines], separator))
 
     sample = [row for row in rows if any(map(_DIGIT.search, row))][-40:]
     width = max(map(len, sample), default=0)
-    valued = [at for at in range(width) if 2 * sum(_is_value(r, at) for r in sample) > len(sample)]
-    if not valued:
+    value_columns = [
+        at for at in range(width) if 2 * sum(_is_value(r, at) for r in sample) > len(sample)
+    ]
+    if not value_columns:
         raise InputError(f"no rows of numbers were found in its first {len(lines)} lines")
-    skip, above = _first_row(rows, valued)
-    names, units = _headings(above, valued, separator)
-    data = [row for row in rows[skip:] if any(row)]
+    first_line, above = _find_first_sample(rows, value_columns)
+    names, units = _find_names_and_units(above, value_columns, separator)
+    data = [row for row in rows[first_line:] if any(row)]
     width = len(names) or width
     by_column = [[row[at] for row in data if at < len(row) and row[at]] for at in range(width)]
 
@@ -89,8 +91,8 @@ def find_layout(path: Path) -> Layout:
     for at, found in enumerate(by_column):
         name = names[at] if names else ""
         unit = units[at].strip("()[]") if at < len(units) else ""
-        some = [cell for cell in found[:50] if cells.tidy(cell) not in cells.MISSING]
-        if some and 2 * sum(map(cells.is_stamp, some)) > len(some):
+        some = [cell for cell in found[:50] if cells.normalize_cell(cell) not in cells.MISSING]
+        if some and 2 * sum(map(cells.is_timestamp, some)) > len(some):
             columns.append(Column(name, unit, "dates"))
         elif (name and not some) or any(map(cells.is_number, some)):
             columns.append(Column(name, unit))
@@ -99,13 +101,15 @@ def find_layout(path: Path) -> Layout:
     order = cells.date_order(
         cell
         for column, found in zip(columns, by_column, strict=True)
-        if column.holds == "dates" or fold(column.name) == "date"
+        if column.kind == "dates" or normalize(column.name) == "date"
         for cell in found
     )
-    return Layout(encoding, separator, skip, above, columns, _decimals(by_column), order)
+    return Layout(
+        encoding, separator, first_line, above, columns, _find_decimal_marks(by_column), order
+    )
 
 
-def _separator(lines: list[str]) -> str:
+def _detect_separator(lines: list[str]) -> str:
     # Neither padding nor an apostrophe means anything in these files.
     sample = "\n".join(re.sub(" +", " ", line).strip(" ") for line in lines).replace("'", "")
     sniffer = csv.Sniffer()
@@ -120,15 +124,20 @@ def _separator(lines: list[str]) -> str:
 
 
 def _is_value(row: list[str], at: int) -> bool:
-    return at < len(row) and (cells.is_number(row[at]) or cells.is_stamp(row[at]))
+    return at < len(row) and (cells.is_number(row[at]) or cells.is_timestamp(row[at]))
 
 
-def _first_row(rows: list[list[str]], valued: list[int]) -> tuple[int, list[list[str]]]:
+def _find_first_sample(
+    rows: list[list[str]], value_columns: list[int]
+) -> tuple[int, list[list[str]]]:
     """The line at which samples begin, and the rows of words above it."""
     counts = []
     for line, row in enumerate(rows):
-        values = sum(_is_value(row, at) for at in valued)
-        filled = sum(at < len(row) and cells.tidy(row[at]) not in cells.MISSING for at in valued)
+        values = sum(_is_value(row, at) for at in value_columns)
+        filled = sum(
+            at < len(row) and cells.normalize_cell(row[at]) not in cells.MISSING
+            for at in value_columns
+        )
         if filled:
             counts.append((line, values, filled - values))
         if len(counts) > 4 and all(v and not words for _, v, words in counts[-5:]):
@@ -136,14 +145,14 @@ def _first_row(rows: list[list[str]], valued: list[int]) -> tuple[int, list[list
     # A row with both numbers and words is a faulty sample, to be reported, unless it is on top.
     while counts and not counts[-1][1]:
         counts.pop()
-    wordy = [line for line, values, _ in counts if not values]
-    if not wordy and counts[0][2]:
-        wordy = [counts[0][0]]
-    return (wordy[-1] + 1 if wordy else 0), [rows[line] for line in wordy]
+    text_lines = [line for line, values, _ in counts if not values]
+    if not text_lines and counts[0][2]:
+        text_lines = [counts[0][0]]
+    return (text_lines[-1] + 1 if text_lines else 0), [rows[line] for line in text_lines]
 
 
-def _headings(
-    above: list[list[str]], valued: list[int], separator: str
+def _find_names_and_units(
+    above: list[list[str]], value_columns: list[int], separator: str
 ) -> tuple[list[str], list[str]]:
     """The row of names, and the row of units below it if there is one."""
     if separator == " ":
@@ -152,28 +161,28 @@ def _headings(
     full = [
         row
         for row in above
-        if 2 * sum(at < len(row) and row[at] != "" for at in valued) > len(valued)
-        or sum(role_of(cell) is not None for cell in row) > 1
+        if 2 * sum(at < len(row) and row[at] != "" for at in value_columns) > len(value_columns)
+        or sum(column_role(cell) is not None for cell in row) > 1
     ]
     if not full:
         return [], []
 
-    def merit(at: int) -> tuple[int, bool, int]:
+    def score(at: int) -> tuple[int, bool, int]:
         named = [cell for cell in full[at] if cell and not cells.is_number(cell)]
-        known = sum(role_of(cell) is not None for cell in named if not is_unit(cell))
+        known = sum(column_role(cell) is not None for cell in named if not is_unit(cell))
         return known, 2 * sum(map(is_unit, named)) < len(named), at
 
-    best = max(range(len(full))[-4:], key=merit)
+    best = max(range(len(full))[-4:], key=score)
     below = full[best + 1 :]
     return full[best], max(below, key=lambda row: sum(map(is_unit, row)), default=[])
 
 
-def _decimals(by_column: list[list[str]]) -> list[str | None]:
+def _find_decimal_marks(by_column: list[list[str]]) -> list[str | None]:
     """Each column's decimal mark: that which it shows, or else that which the file shows."""
     shown = [cells.decimal_marks(found[:100] + found[-100:]) for found in by_column]
     anywhere = set().union(*shown)
-    decimals: list[str | None] = []
+    decimal_marks: list[str | None] = []
     for marks, found in zip(shown, by_column, strict=True):
         marks = marks or anywhere or (set() if "," in "".join(found) else {"."})
-        decimals.append(next(iter(marks)) if len(marks) == 1 else None)
-    return decimals
+        decimal_marks.append(next(iter(marks)) if len(marks) == 1 else None)
+    return decimal_marks

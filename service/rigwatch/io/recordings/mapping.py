@@ -1,138 +1,152 @@
-"""Which column is which channel, and which is the time. What is unclear is refused."""
+"""Mapping of a file's columns to channels and to the time. Ambiguity is an error."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, replace
 
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import MOTIONS, quantity_of
 from rigwatch.core.wire import ChannelSettings, SourceSettings
-from rigwatch.io.recordings.names import (
+from rigwatch.io.recordings.headings import (
     TIME_UNITS,
-    fold,
-    leaf,
+    base_name,
+    column_role,
     length_unit,
-    role_of,
+    normalize,
     split_heading,
 )
-from rigwatch.io.recordings.table import Column, Table, spectrum
+from rigwatch.io.recordings.table import Column, Table, spectrum_error
 
-_MOST_LISTED = 40
+_MAX_LISTED_COLUMNS = 40
 
 
-class Place(NamedTuple):
-    """A column, its table, its position there, and its number in the file, from 1."""
+@dataclass(frozen=True, kw_only=True)
+class FileColumn(Column):
+    """A column and its location: its table, its position there, and its number in the file."""
 
-    column: Column
     table: int
-    at: int
+    position: int
     number: int
 
     @property
     def label(self) -> str:
-        return self.column.name or f"#{self.number}"
+        """The column's name in messages."""
+        return self.name or f"#{self.number}"
 
-    def lacks(self, wanted: str) -> InputError:
-        """The refusal of a column that holds something other than `wanted`."""
-        example = f" (one cell is {self.column.example!r})" if self.column.example else ""
+    def wrong_content_error(self, wanted: str) -> InputError:
+        """The error for a column that holds something other than `wanted`."""
+        example = f" (one cell is {self.example!r})" if self.example else ""
         return InputError(f"column {self.label} does not hold {wanted}{example}")
 
-    @property
-    def unit(self) -> str:
-        """The unit as the file spells it."""
-        if self.column.unit:
-            return self.column.unit
-        unit = split_heading(self.column.name)[1]
-        spelt = re.findall(re.escape(unit), self.column.name, re.IGNORECASE)
-        return spelt[-1] if spelt else unit
+
+def _unit_as_written(column: Column) -> str:
+    """The unit that the file states for a column, apart or in its heading, in its own spelling."""
+    unit = split_heading(column.name)[1]
+    spelt = re.findall(re.escape(unit), column.name, re.IGNORECASE)
+    return column.unit or (spelt[-1] if spelt else unit)
 
 
-class Columns:
-    """All the columns of a file, looked up as `source` directs."""
+class ColumnMapper:
+    """Finds the columns of the channels and the time, from headings and the user's settings."""
 
     def __init__(self, tables: Sequence[Table], source: SourceSettings) -> None:
         self._tables, self._source = tables, source
-        found = [(c, t, at) for t, table in enumerate(tables) for at, c in enumerate(table.columns)]
-        self.places = [Place(*each, number) for number, each in enumerate(found, 1)]
-        self.ignores_time = fold(source.time_column or "") == "none"
+        self.columns: list[FileColumn] = []
+        for index, table in enumerate(tables):
+            for position, column in enumerate(table.columns):
+                fields = asdict(replace(column, unit=_unit_as_written(column)))
+                number = len(self.columns) + 1
+                self.columns.append(
+                    FileColumn(**fields, table=index, position=position, number=number)
+                )
+        self.ignores_time = normalize(source.time_column or "") == "none"
 
-    def refusal(self, problem: str) -> InputError:
-        """`problem`, with the columns that there are to choose from."""
-        usable = [each for each in self.places if each.column.name or each.column.holds != "other"]
-        listed = ", ".join(f"#{p.number} {p.column.name}".strip() for p in usable[:_MOST_LISTED])
-        more = f" and {len(usable) - _MOST_LISTED} more" if len(usable) > _MOST_LISTED else ""
+    def error_listing_columns(self, problem: str) -> InputError:
+        """An error that states `problem` and lists the file's columns."""
+        usable = [each for each in self.columns if each.name or each.kind != "other"]
+        listed = ", ".join(f"#{c.number} {c.name}".strip() for c in usable[:_MAX_LISTED_COLUMNS])
+        more = (
+            f" and {len(usable) - _MAX_LISTED_COLUMNS} more"
+            if len(usable) > _MAX_LISTED_COLUMNS
+            else ""
+        )
         return InputError(f"{problem}. The columns are: {listed}{more}")
 
-    def named(self, name: str) -> list[Place]:
+    def find_by_name(self, name: str) -> list[FileColumn]:
         """The columns that a user means by `name`: the closest spelling that matches any."""
         for matches in (
-            lambda p: p.column.name == name,
-            lambda p: f"#{p.number}" == name,
-            lambda p: fold(p.column.name) == fold(name),
-            lambda p: fold(leaf(p.column.name)) == fold(name),
-            lambda p: split_heading(p.column.name)[0] == split_heading(f"{name} ()")[0],
+            lambda c: c.name == name,
+            lambda c: f"#{c.number}" == name,
+            lambda c: normalize(c.name) == normalize(name),
+            lambda c: normalize(base_name(c.name)) == normalize(name),
+            lambda c: split_heading(c.name)[0] == split_heading(f"{name} ()")[0],
         ):
-            if found := list(filter(matches, self.places)):
+            if found := list(filter(matches, self.columns)):
                 return found
-        raise self.refusal(f"there is no column {name!r}")
+        raise self.error_listing_columns(f"there is no column {name!r}")
 
-    def _candidates(self) -> dict[str, list[Place]]:
+    def _candidates(self) -> dict[str, list[FileColumn]]:
         """For each channel, the columns that are mapped to it or else bear its name."""
-        mapped = {n: self.named(c.column) for n, c in self._source.channels.items() if c.column}
-        taken = {place for places in mapped.values() for place in places}
-        found: dict[str, list[Place]] = {}
-        for place in self.places:
-            role = role_of(place.column.name)
-            if role and not role.startswith("time") and role not in mapped and place not in taken:
-                found.setdefault(role, []).append(place)
+        mapped = {
+            n: self.find_by_name(c.column) for n, c in self._source.channels.items() if c.column
+        }
+        taken = {column for columns in mapped.values() for column in columns}
+        found: dict[str, list[FileColumn]] = {}
+        for column in self.columns:
+            role = column_role(column.name)
+            if role and not role.startswith("time") and role not in mapped and column not in taken:
+                found.setdefault(role, []).append(column)
         return dict(sorted((found | mapped).items(), key=lambda item: item[1][0].number))
 
-    def channels(self) -> dict[str, Place]:
+    def channels(self) -> dict[str, FileColumn]:
         """The column of each channel."""
         chosen = {}
-        for name, (place, *rivals) in self._candidates().items():
-            if rivals:
-                numbers = " or ".join(f"#{each.number}" for each in (place, *rivals))
-                raise self.refusal(
+        for name, (column, *others) in self._candidates().items():
+            if others:
+                numbers = " or ".join(f"#{each.number}" for each in (column, *others))
+                raise self.error_listing_columns(
                     f"{name} could be column {numbers}; choose with --channel '{name}=#N'"
                 )
-            if place.column.holds != "numbers":
-                raise place.lacks("real numbers")
-            chosen[name] = place
-        self._refuse_incomplete(chosen)
-        self._refuse_mixed_units(chosen)
+            if column.kind != "numbers":
+                raise column.wrong_content_error("real numbers")
+            chosen[name] = column
+        self._check_complete(chosen)
+        self._check_length_units(chosen)
         return chosen
 
-    def _refuse_incomplete(self, chosen: dict[str, Place]) -> None:
+    def _check_complete(self, chosen: dict[str, FileColumn]) -> None:
+        """Raise if a motion, a configured channel or a likely force has no column."""
         settings, quantities = self._source.channels, set(map(quantity_of, chosen))
         if not quantities & set(MOTIONS):
-            self._refuse_spectrum()
-            raise self.refusal(
+            self._check_not_spectrum()
+            raise self.error_listing_columns(
                 "no column is called displacement, velocity or acceleration; "
                 "say which is which, as in --channel displacement=COLUMN --channel force=COLUMN"
             )
         for name, each in settings.items():
             adjusted = (each.scale, each.offset, each.delay) != (1, 0, 0)
             if adjusted and name not in chosen and name != "temperature":
-                raise self.refusal(f"no column is called {name}; give --channel {name}=COLUMN")
+                raise self.error_listing_columns(
+                    f"no column is called {name}; give --channel {name}=COLUMN"
+                )
         if quantities & {"force", "base_acceleration"} or any(c.column for c in settings.values()):
             return
         # Passing over a force that has another name would give a wrong equation, not an error.
         first = next(iter(chosen.values()))
-        used = [*chosen.values(), self.time(first.table)]
-        spare = [p.column for p in self.places if p not in used and p.column.holds == "numbers"]
-        if any(column.name and not role_of(column.name) for column in spare):
-            raise self.refusal(
+        used = [*chosen.values(), self.time_column(first.table)]
+        unused = [c for c in self.columns if c not in used and c.kind == "numbers"]
+        if any(column.name and not column_role(column.name) for column in unused):
+            raise self.error_listing_columns(
                 "no column is called force; give --channel force=COLUMN or, if none was measured, "
                 f"confirm the rest with --channel '{next(iter(chosen))}={first.label}'"
             )
 
-    def _refuse_mixed_units(self, chosen: dict[str, Place]) -> None:
-        """Motions are derivatives of each other only in one unit of length."""
+    def _check_length_units(self, chosen: dict[str, FileColumn]) -> None:
+        """Raise if the motions have different units of length and none is scaled."""
         units = {
-            name: place.unit
-            for name, place in chosen.items()
-            if quantity_of(name) in (*MOTIONS, "base_acceleration") and length_unit(place.unit)
+            name: column.unit
+            for name, column in chosen.items()
+            if quantity_of(name) in (*MOTIONS, "base_acceleration") and length_unit(column.unit)
         }
         scaled = any(self._source.channels.get(n, ChannelSettings()).scale != 1 for n in units)
         if len(set(map(length_unit, units.values()))) > 1 and not scaled:
@@ -142,47 +156,55 @@ class Columns:
                 "bring them to one with --scale CHANNEL=FACTOR"
             )
 
-    def _refuse_spectrum(self) -> None:
+    def _check_not_spectrum(self) -> None:
         """Raise if the first column is a frequency and none is a time."""
-        first = self.places[0]
-        axis = split_heading(first.column.name)[0].startswith("freq") or fold(first.unit) == "hz"
-        if axis and self.time(0) is None:
-            raise spectrum(f"its first column is {first.label}")
+        first = self.columns[0]
+        axis = split_heading(first.name)[0].startswith("freq") or normalize(first.unit) == "hz"
+        if axis and self.time_column(0) is None:
+            raise spectrum_error(f"its first column is {first.label}")
 
-    def time(self, table: int) -> Place | None:
+    def time_column(self, table: int) -> FileColumn | None:
         """The time column of a table, if it has one."""
-        own = [each for each in self.places if each.table == table]
+        own = [each for each in self.columns if each.table == table]
         if self.ignores_time:
             return None
         if self._source.time_column:
-            found = [each for each in self.named(self._source.time_column) if each.table == table]
+            found = [
+                each for each in self.find_by_name(self._source.time_column) if each.table == table
+            ]
         elif (stated := self._tables[table].time) is not None:
             found = [own[stated]]
         else:
-            timelike = [p for p in own if not p.unit or fold(p.unit) in TIME_UNITS]
+            timelike = [c for c in own if not c.unit or normalize(c.unit) in TIME_UNITS]
             has_rate = self._source.rate or self._tables[table].rate
             found = (
-                [p for p in own if role_of(p.column.name) == "time"]
-                or [p for p in timelike if role_of(p.column.name) == "time?"]
-                or [p for p in own if p.column.holds == "dates"]
-                or [p for p in (own[:1] if has_rate else own) if fold(p.unit) in TIME_UNITS]
+                [c for c in own if column_role(c.name) == "time"]
+                or [c for c in timelike if column_role(c.name) == "time_alias"]
+                or [c for c in own if c.kind == "dates"]
+                or [c for c in (own[:1] if has_rate else own) if normalize(c.unit) in TIME_UNITS]
             )
         if len(found) > 1:
             numbers = " or ".join(f"#{each.number}" for each in found)
-            raise self.refusal(f"the time could be column {numbers}; choose with --time-column")
-        if found and found[0].column.holds == "other":
-            raise found[0].lacks("numbers, or times such as 2026-01-05 10:00:00.250")
+            raise self.error_listing_columns(
+                f"the time could be column {numbers}; choose with --time-column"
+            )
+        if found and found[0].kind == "other":
+            raise found[0].wrong_content_error("numbers, or times such as 2026-01-05 10:00:00.250")
         return found[0] if found else None
 
-    def time_unit(self, place: Place) -> str | None:
+    def time_unit(self, column: FileColumn) -> str | None:
         """The unit of a time column as a key of `TIME_UNITS`, if the file or the user gives one."""
-        if place.column.holds == "dates":
+        if column.kind == "dates":
             return "s"
-        name = fold(place.column.name)
-        unit = self._source.time_unit or fold(place.unit) or (name if name in TIME_UNITS else None)
+        name = normalize(column.name)
+        unit = (
+            self._source.time_unit
+            or normalize(column.unit)
+            or (name if name in TIME_UNITS else None)
+        )
         if unit and unit not in TIME_UNITS:
             raise InputError(
-                f"the unit of column {place.label}, {place.unit!r}, is not a known unit of time; "
+                f"the unit of column {column.label}, {column.unit!r}, is not a known unit of time; "
                 "give --time-unit"
             )
         return unit

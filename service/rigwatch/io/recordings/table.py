@@ -1,4 +1,4 @@
-"""What every format's reader hands over: columns that share one clock, read piece by piece."""
+"""The result of every format's reader: tables of columns that are read in chunks."""
 
 import importlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,34 +12,39 @@ from numpy.typing import NDArray
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.samples import Array
 
-ROWS = 2**16
-"""Samples in each piece of a column."""
-LARGE = 2**22
-"""A table with more values than this is not held in memory."""
+CHUNK_ROWS = 2**16
+"""Samples in each chunk of a column."""
+MAX_VALUES_IN_MEMORY = 2**22
+"""A table with more values than this is streamed from the file."""
 
-Piece = tuple[list[Array], float]
-"""Equally long parts of some columns, and the share of the table read so far."""
+Chunk = tuple[list[Array], float]
+"""The same rows of several columns, and the fraction of the table read so far."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """`holds` is "dates" where the reader turns dates or clock times into seconds."""
+    """A column's name, unit and kind of content, with an `example` cell for error messages.
+
+    `kind` is "dates" where the reader converts dates or clock times to seconds.
+    """
 
     name: str
     unit: str = ""
-    holds: Literal["numbers", "dates", "other"] = "numbers"
+    kind: Literal["numbers", "dates", "other"] = "numbers"
     example: str = ""
 
 
 @dataclass(frozen=True)
 class Table:
-    """`read(time, others)` takes column positions, and gives the time first unless it is None.
+    """Columns of equal length that were sampled at the same times.
 
-    A format that knows its own timing gives `rate` and `start`, or the position `time`.
+    `read(time, others)` yields chunks of the columns at those positions, with the time first
+    unless it is None. A `large` table is not held in memory. A format that states its own timing
+    gives `rate` and `start`, or the position of its `time` column.
     """
 
     columns: Sequence[Column]
-    read: Callable[[int | None, Sequence[int]], Iterator[Piece]]
+    read: Callable[[int | None, Sequence[int]], Iterator[Chunk]]
     large: bool = False
     length: int | None = None
     rate: float | None = None
@@ -48,28 +53,28 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Vector:
-    """A column that is stored by itself. `pieces()` gives it `ROWS` values at a time."""
+class ArrayColumn:
+    """A column stored as its own array. `chunks()` yields `CHUNK_ROWS` values at a time."""
 
     column: Column
     length: int
-    pieces: Callable[[], Iterator[NDArray[Any]]]
+    chunks: Callable[[], Iterator[NDArray[Any]]]
 
 
-def vector(name: str, values: Any, unit: str = "") -> Vector:
-    """A vector of anything with a length, a dtype and slices."""
+def array_column(name: str, values: Any, unit: str = "") -> ArrayColumn:
+    """A column backed by any array-like object with a length, a dtype and slicing."""
 
-    def pieces() -> Iterator[NDArray[Any]]:
-        # Few slices, because each slice of a TDMS channel reads the whole chunk that it lies in.
-        for first in range(0, len(values), 16 * ROWS):
-            part = values[first : first + 16 * ROWS]
-            yield from (part[at : at + ROWS] for at in range(0, len(part), ROWS))
+    def chunks() -> Iterator[NDArray[Any]]:
+        # Few slices, because npTDMS reads the whole stored block that a slice lies in.
+        for first in range(0, len(values), 16 * CHUNK_ROWS):
+            part = values[first : first + 16 * CHUNK_ROWS]
+            yield from (part[at : at + CHUNK_ROWS] for at in range(0, len(part), CHUNK_ROWS))
 
-    return Vector(Column(name, unit, holds(values.dtype)), len(values), pieces)
+    return ArrayColumn(Column(name, unit, column_kind(values.dtype)), len(values), chunks)
 
 
-def holds(dtype: np.dtype[Any]) -> Literal["numbers", "dates", "other"]:
-    """What an array of `dtype` holds."""
+def column_kind(dtype: np.dtype[Any]) -> Literal["numbers", "dates", "other"]:
+    """The `Column.kind` of an array of `dtype`."""
     return "numbers" if dtype.kind in "biuf" else "dates" if dtype.kind in "Mm" else "other"
 
 
@@ -84,27 +89,29 @@ def as_floats(values: NDArray[Any]) -> Array:
     return floats if np.isfinite(floats).all() else np.where(np.isinf(floats), np.nan, floats)
 
 
-def table_of(
-    vectors: Sequence[Vector],
+def table_from_columns(
+    columns: Sequence[ArrayColumn],
     rate: float | None = None,
     start: float | None = None,
     time: int | None = None,
 ) -> Table:
-    """Equally long vectors, side by side."""
-    length = vectors[0].length
+    """A table of array columns of equal length."""
+    length = columns[0].length
 
-    def read(time: int | None, others: Sequence[int]) -> Iterator[Piece]:
+    def read(time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
         wanted = others if time is None else [time, *others]
         done = 0
-        for parts in zip(*(vectors[at].pieces() for at in wanted), strict=True):
+        for parts in zip(*(columns[at].chunks() for at in wanted), strict=True):
             done += len(parts[0])
             yield [as_floats(part) for part in parts], done / length
 
-    columns = [each.column for each in vectors]
-    return Table(columns, read, length * len(vectors) > LARGE, length, rate, start, time)
+    headings = [each.column for each in columns]
+    return Table(
+        headings, read, length * len(columns) > MAX_VALUES_IN_MEMORY, length, rate, start, time
+    )
 
 
-def library(module: str, package: str) -> ModuleType:
+def import_reader(module: str, package: str) -> ModuleType:
     """Import a reader of the `formats` extra, or say how to install it."""
     try:
         return importlib.import_module(module)
@@ -115,6 +122,6 @@ def library(module: str, package: str) -> ModuleType:
         ) from None
 
 
-def spectrum(evidence: str) -> InputError:
-    """The refusal of a file whose axis is frequency."""
+def spectrum_error(evidence: str) -> InputError:
+    """The error for a file whose axis is frequency."""
     return InputError(f"this is a spectrum ({evidence}), not a time history")

@@ -14,41 +14,45 @@ import numpy as np
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Array
 from rigwatch.io.recordings import cells
-from rigwatch.io.recordings.layout import ROW_LINES, Layout, find_layout, split_rows
-from rigwatch.io.recordings.names import fold
-from rigwatch.io.recordings.table import LARGE, Piece, Table, as_floats
-from rigwatch.io.recordings.timebase import plain_rate
+from rigwatch.io.recordings.headings import normalize
+from rigwatch.io.recordings.layout import MAX_ROW_LINES, Layout, find_layout, split_rows
+from rigwatch.io.recordings.table import MAX_VALUES_IN_MEMORY, Chunk, Table, as_floats
+from rigwatch.io.recordings.timebase import simplest_rate
 
-_CHARACTERS = 2**20
+_CHUNK_CHARACTERS = 2**20
 
 
 def read_text(path: Path, date_order: str | None) -> list[Table]:
     """The one table of a delimited text file."""
     layout = find_layout(path)
     layout = replace(layout, date_order=date_order or layout.date_order)
-    table = Table(layout.columns, partial(_read, path, layout), path.stat().st_size > 8 * LARGE)
+    table = Table(
+        layout.columns, partial(_read, path, layout), path.stat().st_size > 8 * MAX_VALUES_IN_MEMORY
+    )
     # Oscilloscopes number their samples, and give the timing under two headings of its own.
-    stated = {fold(each.name): each.unit for each in layout.columns}
+    stated = {normalize(each.name): each.unit for each in layout.columns}
     if cells.is_number(stated.get("start", "")) and cells.is_number(stated.get("increment", "")):
         start, period = (float(stated[key].replace(",", ".")) for key in ("start", "increment"))
         columns = [
-            replace(c, holds="other") if cells.is_number(c.unit) else c for c in table.columns
+            replace(c, kind="other") if cells.is_number(c.unit) else c for c in table.columns
         ]
-        table = replace(table, columns=columns, rate=plain_rate(period, 5e-7 * period), start=start)
+        table = replace(
+            table, columns=columns, rate=simplest_rate(period, 5e-7 * period), start=start
+        )
     return [table]
 
 
-def _read(path: Path, layout: Layout, time: int | None, others: Sequence[int]) -> Iterator[Piece]:
+def _read(path: Path, layout: Layout, time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
     parser = _Parser.of(layout, time, others)
-    size, line, previous = path.stat().st_size, layout.skip + 1, np.nan
+    size, line, previous = path.stat().st_size, layout.first_line + 1, np.nan
     with path.open("rb") as raw, TextIOWrapper(raw, layout.encoding, "replace") as file:
-        list(islice(iter(file.readline, ""), layout.skip))
+        list(islice(iter(file.readline, ""), layout.first_line))
         text = _whole_rows(file)
         while text:
             following = _whole_rows(file)
             rows = parser.parse(text if following else parser.trim_end(text), line)
             columns = [as_floats(np.ascontiguousarray(column)) for column in rows.T]
-            if time is not None and layout.columns[time].holds == "dates":
+            if time is not None and layout.columns[time].kind == "dates":
                 previous = _pass_midnight(columns[0], previous)
             yield columns, min(raw.tell() / size, 1.0)
             line += text.count("\n")
@@ -57,9 +61,9 @@ def _read(path: Path, layout: Layout, time: int | None, others: Sequence[int]) -
 
 def _whole_rows(file: TextIOWrapper) -> str:
     """The next piece of the file, which ends neither within a line nor within quotes."""
-    text = file.read(_CHARACTERS)
-    for _ in range(ROW_LINES):
-        text += file.readline(_CHARACTERS)
+    text = file.read(_CHUNK_CHARACTERS)
+    for _ in range(MAX_ROW_LINES):
+        text += file.readline(_CHUNK_CHARACTERS)
         if '"' not in text or text.count('"') % 2 == 0:
             break
     return text
@@ -91,15 +95,15 @@ class _Parser:
     def of(cls, layout: Layout, time: int | None, others: Sequence[int]) -> "_Parser":
         wanted = list(others) if time is None else [time, *others]
         readers: list[Callable[[str], float]] = [
-            partial(cells.stamp, order=layout.date_order)
-            if layout.columns[at].holds == "dates"
-            else partial(cells.number, decimal=layout.decimals[at])
+            partial(cells.parse_timestamp, order=layout.date_order)
+            if layout.columns[at].kind == "dates"
+            else partial(cells.parse_number, decimal=layout.decimal_marks[at])
             for at in wanted
         ]
         date = None
-        if time is not None and layout.columns[time].holds == "dates":
-            dates = (at for at, c in enumerate(layout.columns) if fold(c.name) == "date")
-            date = next((at for at in dates if layout.columns[at].holds != "dates"), None)
+        if time is not None and layout.columns[time].kind == "dates":
+            dates = (at for at, c in enumerate(layout.columns) if normalize(c.name) == "date")
+            date = next((at for at in dates if layout.columns[at].kind != "dates"), None)
         return cls(layout, wanted, readers, time is not None, date)
 
     def trim_end(self, text: str) -> str:
@@ -128,9 +132,9 @@ class _Parser:
         dated: dict[int | str, Callable[[str], float]] = {
             at: read
             for at, read in zip(self.wanted, self.readers, strict=True)
-            if columns[at].holds == "dates"
+            if columns[at].kind == "dates"
         }
-        marks = {self.layout.decimals[at] for at in self.wanted if at not in dated}
+        marks = {self.layout.decimal_marks[at] for at in self.wanted if at not in dated}
         if marks == {","} and separator != "," and "." not in text:
             text = text.replace(",", ".")
         elif marks - {"."}:

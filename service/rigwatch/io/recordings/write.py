@@ -1,4 +1,4 @@
-"""Blocks to a .csv or .npz file that reads back as the same samples."""
+"""Writing of blocks to a .csv or .npz file that reads back as the same samples."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
 
-_ROWS = 16384
+_CHUNK_ROWS = 16384
 
 
 def write_recording(path: str | Path, blocks: Iterable[Block]) -> None:
@@ -39,9 +39,9 @@ def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
                 names = list(block.channels)
                 file.write(",".join(["time", *names]) + "\n")
             columns = _columns(block, names)
-            for first in range(0, len(block), _ROWS):
+            for first in range(0, len(block), _CHUNK_ROWS):
                 # repr gives the shortest text that reads back as the same float.
-                cells = (map(repr, each[first : first + _ROWS].tolist()) for each in columns)
+                cells = (map(repr, each[first : first + _CHUNK_ROWS].tolist()) for each in columns)
                 file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
 
 
@@ -54,6 +54,7 @@ def _write_npz(path: Path, blocks: Iterable[Block]) -> None:
 
 
 def _columns(block: Block, names: list[str]) -> list[np.ndarray]:
+    """The block's times and its channels `names`, with NaN for one that it lacks."""
     if new := [name for name in block.channels if name not in names]:
         raise InputError(f"{', '.join(new)} appears part-way; write this recording as .npz")
     missing = np.full(len(block), np.nan)

@@ -1,4 +1,4 @@
-"""What a column's heading says: its name, its unit, and whether it is a channel or the time."""
+"""Parsing of column headings: the name, the unit, and whether it is a channel or the time."""
 
 import re
 import unicodedata
@@ -32,14 +32,14 @@ _BRACKETED = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 _SUFFIXED = re.compile(rf"(.+?)(?: in |\s*[_/,] ?| )({_UNIT})")
 
 
-def fold(text: str) -> str:
+def normalize(text: str) -> str:
     """`text` without differences of case, spacing or typography."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def split_heading(heading: str) -> tuple[str, str]:
-    """The folded name and unit in `Force (N)`, `force [N]`, `force/N` or `force_N`."""
-    text = fold(heading).lstrip("#%")
+    """The normalized name and unit in `Force (N)`, `force [N]`, `force/N` or `force_N`."""
+    text = normalize(heading).lstrip("#%")
     match = _BRACKETED.fullmatch(text) or _SUFFIXED.fullmatch(text)
     name, unit = match.groups() if match else (text, "")
     if unit.isdigit():  # As in `Displacement (2)`.
@@ -50,29 +50,29 @@ def split_heading(heading: str) -> tuple[str, str]:
 
 def is_unit(cell: str) -> bool:
     """Whether `cell` belongs in a row of units."""
-    return re.fullmatch(rf"[(\[].*[)\]]|-|{_UNIT}", fold(cell)) is not None
+    return re.fullmatch(rf"[(\[].*[)\]]|-|{_UNIT}", normalize(cell)) is not None
 
 
-def leaf(heading: str) -> str:
+def base_name(heading: str) -> str:
     """A TDMS channel's name without its group, or a MATLAB field's without its struct."""
     return re.split(r"[./](?![^(\[]*[)\]])", heading)[-1]
 
 
-def role_of(heading: str) -> str | None:
-    """The channel that `heading` names, or "time", or "time?" for a usual word for time."""
-    for text in (heading, leaf(heading)):
+def column_role(heading: str) -> str | None:
+    """The channel that `heading` names, or "time", or "time_alias" for one like `timestamp`."""
+    for text in (heading, base_name(heading)):
         name, _ = split_heading(text)
         if name == "time" or is_channel(name):
             return name
         # A capital T is as often a temperature.
         if name in _TIME_NAMES or name in ("seconds", "millis", "micros"):
-            return "time?"
+            return "time_alias"
         if name == "t" and text.lstrip().startswith("t"):
-            return "time?"
+            return "time_alias"
     return None
 
 
 def length_unit(unit: str) -> str | None:
     """The unit of length in a unit of motion: `mm` in `mm/s`. `g` is one of its own."""
-    match = re.fullmatch(rf"({_LENGTH}|g)(?:[/_ ]?s.*)?", fold(unit))
+    match = re.fullmatch(rf"({_LENGTH}|g)(?:[/_ ]?s.*)?", normalize(unit))
     return match[1].replace("μ", "u").replace("inch", "in") if match else None
