@@ -53,9 +53,17 @@ def test_npz(tmp_path, arrays, source):
 
 
 def test_npz_objects_are_never_unpickled(tmp_path):
-    path = tmp_path / "run.npz"
-    np.savez_compressed(path, **ARRAYS, notes=np.array([{"by": "rig"}, None]))
+    path, trace = tmp_path / "run.npz", tmp_path / "unpickled"
+
+    class LeavesTrace:
+        def __reduce__(self):
+            return trace.touch, ()
+
+    np.savez_compressed(path, **ARRAYS, notes=np.array([LeavesTrace(), None]))
     assert_whole(read_recording(path))
+    assert not trace.exists()
+    np.load(path, allow_pickle=True)["notes"]
+    assert trace.exists()
     np.savez(path, **ARRAYS | {"force": FORCE.astype(object)})
     with pytest.raises(InputError, match="force does not hold real numbers"):
         read_recording(path)

@@ -86,6 +86,20 @@ SAME = {
         lambda t, x, f: f"{t},{x},{f},1,2", HEADER.strip() + ",a,a\n"
     ),
     "unfinished last row": CLEAN + "2.0,0.9",
+    "notes in a column with no heading": table(
+        lambda t, x, f: f"{t},{x},{f},{'bolt checked' * int(t == 1)}"
+    )
+    + "2.0,0.9",
+    "a commented-out row after an index": "n,"
+    + HEADER
+    + "".join(f"{n},{row}" + "# 99,0.505,7,7\n" * (n == 50) for n, row in enumerate(ROWS)),
+    "a cell whose second line is like a comment": table(
+        lambda t, x, f: f'"bolt\n# 3",{t},{x},{f}', "note," + HEADER
+    ),
+    "a quote left open over more than csv's limit on a cell": table(
+        lambda t, x, f: f"{t},{x},{f}," + ('"oops' if t == 1 else "w" * 2000 * int(t > 1)),
+        HEADER.strip() + ",note\n",
+    ),
     "typographic minus": CLEAN.replace("-", "−"),
     "milliseconds": table(lambda t, x, f: f"{t * 1e3:.0f},{x},{f}", "time_ms,displacement,force\n"),
     "microseconds": table(
@@ -95,9 +109,9 @@ SAME = {
 
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
-@pytest.mark.parametrize("piece", [2**20, 300])
+@pytest.mark.parametrize("piece", [2**14, 15])
 def test_another_spelling_gives_the_same_samples(read, monkeypatch, content, piece):
-    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", piece)
+    monkeypatch.setattr(text, "_CHUNK_ROWS", piece)
     assert_whole(read(content))
 
 
@@ -109,16 +123,18 @@ LATE = datetime(2026, 1, 5, 23, 59, 59, tzinfo=UTC)
     [
         ("%Y-%m-%dT%H:%M:%S.%fZ", {}, LATE.timestamp()),
         ("%Y-%m-%d %H:%M:%S.%f+05:30", {}, LATE.timestamp() - 19800),
+        ("%Y-%m-%d %H:%M:%S.%f-08", {}, LATE.timestamp() + 28800),
         ("%d.%m.%Y %H:%M:%S,%f", {}, LATE.timestamp()),
         ("%m/%d/%Y %I:%M:%S.%f %p", {"date_order": "mdy"}, LATE.timestamp()),
         ("%d/%m/%y %H:%M:%S.%f", {"date_order": "dmy"}, LATE.timestamp()),
         ("%d-%b-%Y %H:%M:%S.%f", {}, LATE.timestamp()),
         ("%Y/%m/%d;%H:%M:%S.%f", {}, LATE.timestamp()),
+        ("%Y-%m-%d %H:%M:%S.%f", {"date_order": "dmy"}, LATE.timestamp()),
         ("%H:%M:%S.%f", {}, 86399),
     ],
 )
 def test_dates_and_clock_times_across_midnight(read, monkeypatch, layout, settings, start):
-    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", 500)
+    monkeypatch.setattr(text, "_CHUNK_ROWS", 15)
     header = "Date;" * (";" in layout) + "Time;displacement;force\n"
     content = table(lambda t, x, f: f"{LATE + timedelta(seconds=t):{layout}};{x};{f}", header)
     assert_whole(read(content, **settings), start)
@@ -174,7 +190,11 @@ REFUSED = {
     "line 3, column time: 'x' is not": edited(1, "x,3,1"),
     "line 52, column force: '#DIV/0!'": edited(50, "0.5,1,#DIV/0!"),
     "line 52 has 4 cells": edited(50, "0.5,1,5,3"),
-    "line 52 has 2 cells": edited(50, "0.5,1"),
+    "line 52 has 2 cells.*correct the row": edited(50, "0.5,1"),
+    "line 52 has 5 cells": edited(50, "0.5,1,5,3").replace("\n", ",\n").replace("force,", "force"),
+    "line 2, column time: 'Jan 25 10:00:00.00' has no valid date": table(
+        lambda t, x, f: f"Jan 25 10:00:{t:05.2f},{x},{f}"
+    ),
     "decimal commas need another separator": CLEAN.replace(".", ","),
     "'1,500' could have a decimal": "time;displacement;force\n1;1,500;2\n2;2,250;3\n",
     "--date-order": table(lambda t, x, f: f"01/02/2026 10:00:{t:05.2f},{x},{f}"),
@@ -195,6 +215,17 @@ def test_a_refusal_names_the_file_and_the_cause(read, message, content):
         read(content)
 
 
+@pytest.mark.parametrize("piece", [2**14, 15])
+def test_a_line_number_counts_blank_lines_and_line_breaks_in_cells(read, monkeypatch, piece):
+    monkeypatch.setattr(text, "_CHUNK_ROWS", piece)
+    content = table(
+        lambda t, x, f: f'\n{t},"a\nb",{x},{"oops" if t == 1 else f}',
+        "time,note,displacement,force\n",
+    )
+    with pytest.raises(InputError, match="line 304, column force: 'oops' is not a number"):
+        read(content)
+
+
 def test_a_missing_file_and_a_folder(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv: .*No such file"):
         read_recording(tmp_path / "absent.csv")
@@ -203,7 +234,7 @@ def test_a_missing_file_and_a_folder(tmp_path):
 
 
 def test_a_large_file_is_streamed_in_contiguous_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK_CHARACTERS", 300)
+    monkeypatch.setattr(text, "_CHUNK_ROWS", 15)
     monkeypatch.setattr(text, "MAX_VALUES_IN_MEMORY", 1)
     path, shares = tmp_path / "run.csv", []
     path.write_text(edited(120, ""))

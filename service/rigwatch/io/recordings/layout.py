@@ -1,11 +1,13 @@
-"""How a text file is laid out, judged from its beginning: separator, headings and first row."""
+"""Detection of a text file's layout from its beginning: separator, headings and first sample."""
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice, tee
 from pathlib import Path
+from typing import Any
 
 from rigwatch.core.errors import InputError
 from rigwatch.io.recordings import cells
@@ -13,8 +15,7 @@ from rigwatch.io.recordings.headings import column_role, is_unit, normalize
 from rigwatch.io.recordings.table import Column
 
 HEAD_SIZE = 2**16
-MAX_ROW_LINES = 10
-"""The most lines that a row may take, through line breaks in quoted cells."""
+_MAX_ROW_LINES = 10  # Through line breaks in quoted cells.
 _DIGIT = re.compile(r"(?<![^\W_])\d")  # Not that of a name, such as CH1.
 # Left to choose among all code pages, the library takes a lone µ for Thai.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -24,13 +25,19 @@ _SEPARATORS = "\t;|, "
 
 @dataclass(frozen=True)
 class Layout:
+    """How a text file is written. Rows are lists of cells, and positions count from 0."""
+
     encoding: str
     separator: str
     first_line: int
-    """Lines above the first row of samples."""
-    headings: list[list[str]]
+    """The number of lines above the first sample."""
+    heading_rows: list[list[str]]
     columns: list[Column]
+    row_length: int
+    """The cells in a usual row, which may end in a column with no heading."""
     decimal_marks: list[str | None]
+    date_column: int | None
+    """A column of dates with no clock time, which completes the time column."""
     date_order: str | None
 
 
@@ -45,21 +52,20 @@ def detect_encoding(path: Path) -> str:
     return encoding
 
 
-def split_rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
-    """The cells of each line, without padding. A row of several lines stands at its last."""
-    if separator == " ":
-        lines = [line.strip() for line in lines]
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, str, list[Any]]]:
+    """For each row, the number of its last line, the text of its first, and its cells."""
+    numbered = tee(enumerate(lines, 1), 1)[0]
     read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    at = 0
-    while at < len(lines):
-        near = lines[at : at + MAX_ROW_LINES]
-        reader = read(f"{line}\n" for line in (*near, ""))
-        row, spanned = next(reader), reader.line_num
-        if spanned > len(near):  # A quote that is never closed must not swallow samples.
-            row, spanned = next(read(near[:1])), 1
-        yield from ([] for _ in range(spanned - 1))
-        yield [cell.replace("\n", " ").strip() for cell in row]
-        at += spanned
+    for number, line in numbered:
+        if '"' not in line:
+            yield number, line, line.split(None if separator == " " else separator)
+            continue
+        ahead = (text for _, text in islice(tee(numbered)[1], _MAX_ROW_LINES - 1))
+        first = " ".join(line.split()) + "\n" if separator == " " else line
+        row = next(reader := read(chain([first], ahead, ["\0"])))
+        if row[-1].endswith("\0"):  # A quote that is never closed must not swallow samples.
+            row = next(reader := read([first]))
+        yield number + len(list(islice(numbered, reader.line_num - 1))), line, row
 
 
 def find_layout(path: Path) -> Layout:
@@ -72,44 +78,42 @@ def find_layout(path: Path) -> Layout:
     if not last:
         raise InputError("there are no samples, only a header" if text.strip() else "it is empty")
     separator = _detect_separator(last)
-    rows = list(split_rows([re.sub(r"^[#%]+ +", "", line) for line in lines], separator))
+    uncommented = (re.sub("^[#%]+ +", "", line) + "\n" for line in lines)
+    rows = {number: cells.strip_row(row) for number, _, row in split_rows(uncommented, separator)}
 
-    sample = [row for row in rows if any(map(_DIGIT.search, row))][-40:]
+    sample = [row for row in rows.values() if any(map(_DIGIT.search, row))][-40:]
     width = max(map(len, sample), default=0)
-    value_columns = [
-        at for at in range(width) if 2 * sum(_is_value(r, at) for r in sample) > len(sample)
-    ]
-    if not value_columns:
+    numeric = [at for at in range(width) if 2 * sum(_is_value(r, at) for r in sample) > len(sample)]
+    if not numeric:
         raise InputError(f"no rows of numbers were found in its first {len(lines)} lines")
-    first_line, above = _find_first_sample(rows, value_columns)
-    names, units = _find_names_and_units(above, value_columns, separator)
-    data = [row for row in rows[first_line:] if any(row)]
-    width = len(names) or width
-    by_column = [[row[at] for row in data if at < len(row) and row[at]] for at in range(width)]
+    first_line, above = _find_first_sample(rows, numeric)
+    names, units = _find_names_and_units(above, numeric, separator)
+    names = names or [""] * width
+    data = [row for index, row in rows.items() if index > first_line and any(row)]
+    by_column = [[r[at] for r in data if at < len(r) and r[at]] for at in range(len(names))]
+    columns = list(map(_classify_column, names, units + [""] * len(names), by_column))
 
-    columns = []
-    for at, found in enumerate(by_column):
-        name = names[at] if names else ""
-        unit = units[at].strip("()[]") if at < len(units) else ""
-        some = [cell for cell in found[:50] if cells.normalize_cell(cell) not in cells.MISSING]
-        if some and 2 * sum(map(cells.is_timestamp, some)) > len(some):
-            columns.append(Column(name, unit, "dates"))
-        elif (name and not some) or any(map(cells.is_number, some)):
-            columns.append(Column(name, unit))
-        else:
-            columns.append(Column(name, unit, "other", some[0][:60] if some else ""))
-    order = cells.date_order(
-        cell
-        for column, found in zip(columns, by_column, strict=True)
-        if column.kind == "dates" or normalize(column.name) == "date"
-        for cell in found
-    )
-    return Layout(
-        encoding, separator, first_line, above, columns, _find_decimal_marks(by_column), order
-    )
+    is_uniform = len(set(map(len, data[:-1]))) == 1 and set(data[0][len(names) :]) <= {"", "nan"}
+    length = len(data[0] if is_uniform else names)
+    stamped = [at for at, each in enumerate(columns) if each.kind == "dates"]
+    dated = [at for at, name in enumerate(names) if normalize(name) == "date" and at not in stamped]
+    order = cells.find_date_order(cell for at in sorted(stamped + dated) for cell in by_column[at])
+    marks, date = _find_decimal_marks(by_column), next(iter(dated), None)
+    return Layout(encoding, separator, first_line, above, columns, length, marks, date, order)
+
+
+def _classify_column(name: str, unit: str, values: list[str]) -> Column:
+    """A column of dates, numbers or other text, judged by its first `values`."""
+    unit, some = unit.strip("()[]"), [cell for cell in values[:50] if not cells.is_missing(cell)]
+    if 2 * sum(map(cells.is_timestamp, some)) > len(some):
+        return Column(name, unit, "dates")
+    if (name and not some) or any(map(cells.is_number, some)):
+        return Column(name, unit)
+    return Column(name, unit, "other", some[0][:60] if some else "")
 
 
 def _detect_separator(lines: list[str]) -> str:
+    """The separator of `lines`, which are rows of samples."""
     # Neither padding nor an apostrophe means anything in these files.
     sample = "\n".join(re.sub(" +", " ", line).strip(" ") for line in lines).replace("'", "")
     sniffer = csv.Sniffer()
@@ -124,20 +128,18 @@ def _detect_separator(lines: list[str]) -> str:
 
 
 def _is_value(row: list[str], at: int) -> bool:
+    """Whether the row has a number or a time stamp at position `at`."""
     return at < len(row) and (cells.is_number(row[at]) or cells.is_timestamp(row[at]))
 
 
 def _find_first_sample(
-    rows: list[list[str]], value_columns: list[int]
+    rows: dict[int, list[str]], numeric: list[int]
 ) -> tuple[int, list[list[str]]]:
-    """The line at which samples begin, and the rows of words above it."""
+    """The number of lines above the first sample, and the rows of words among them."""
     counts = []
-    for line, row in enumerate(rows):
-        values = sum(_is_value(row, at) for at in value_columns)
-        filled = sum(
-            at < len(row) and cells.normalize_cell(row[at]) not in cells.MISSING
-            for at in value_columns
-        )
+    for line, row in rows.items():
+        values = sum(_is_value(row, at) for at in numeric)
+        filled = sum(at < len(row) and not cells.is_missing(row[at]) for at in numeric)
         if filled:
             counts.append((line, values, filled - values))
         if len(counts) > 4 and all(v and not words for _, v, words in counts[-5:]):
@@ -148,11 +150,11 @@ def _find_first_sample(
     text_lines = [line for line, values, _ in counts if not values]
     if not text_lines and counts[0][2]:
         text_lines = [counts[0][0]]
-    return (text_lines[-1] + 1 if text_lines else 0), [rows[line] for line in text_lines]
+    return max(text_lines, default=0), [rows[line] for line in text_lines]
 
 
 def _find_names_and_units(
-    above: list[list[str]], value_columns: list[int], separator: str
+    above: list[list[str]], numeric: list[int], separator: str
 ) -> tuple[list[str], list[str]]:
     """The row of names, and the row of units below it if there is one."""
     if separator == " ":
@@ -161,13 +163,14 @@ def _find_names_and_units(
     full = [
         row
         for row in above
-        if 2 * sum(at < len(row) and row[at] != "" for at in value_columns) > len(value_columns)
+        if 2 * sum(at < len(row) and row[at] != "" for at in numeric) > len(numeric)
         or sum(column_role(cell) is not None for cell in row) > 1
     ]
     if not full:
         return [], []
 
     def score(at: int) -> tuple[int, bool, int]:
+        """Prefer the row with most channel names, then one of names over units, then the last."""
         named = [cell for cell in full[at] if cell and not cells.is_number(cell)]
         known = sum(column_role(cell) is not None for cell in named if not is_unit(cell))
         return known, 2 * sum(map(is_unit, named)) < len(named), at
@@ -178,8 +181,8 @@ def _find_names_and_units(
 
 
 def _find_decimal_marks(by_column: list[list[str]]) -> list[str | None]:
-    """Each column's decimal mark: that which it shows, or else that which the file shows."""
-    shown = [cells.decimal_marks(found[:100] + found[-100:]) for found in by_column]
+    """Each column's decimal mark, from its own cells or else the file's. None if ambiguous."""
+    shown = [cells.find_decimal_marks(found[:100] + found[-100:]) for found in by_column]
     anywhere = set().union(*shown)
     decimal_marks: list[str | None] = []
     for marks, found in zip(shown, by_column, strict=True):

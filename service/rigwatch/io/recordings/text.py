@@ -1,13 +1,14 @@
-"""CSV and its relatives, read about a megabyte at a time."""
+"""Reading of CSV and other delimited text, in chunks of rows."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from io import TextIOWrapper
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +16,22 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Array
 from rigwatch.io.recordings import cells
 from rigwatch.io.recordings.headings import normalize
-from rigwatch.io.recordings.layout import MAX_ROW_LINES, Layout, find_layout, split_rows
+from rigwatch.io.recordings.layout import Layout, find_layout, split_rows
 from rigwatch.io.recordings.table import MAX_VALUES_IN_MEMORY, Chunk, Table, as_floats
 from rigwatch.io.recordings.timebase import simplest_rate
 
-_CHUNK_CHARACTERS = 2**20
+_CHUNK_ROWS = 2**14
+_COMMENT = re.compile(r"[#%]+(?: |$)")
+
+Row = list[Any]
 
 
 def read_text(path: Path, date_order: str | None) -> list[Table]:
     """The one table of a delimited text file."""
     layout = find_layout(path)
     layout = replace(layout, date_order=date_order or layout.date_order)
-    table = Table(
-        layout.columns, partial(_read, path, layout), path.stat().st_size > 8 * MAX_VALUES_IN_MEMORY
-    )
+    large = path.stat().st_size > 8 * MAX_VALUES_IN_MEMORY
+    table = Table(layout.columns, partial(_read_chunks, path, layout), large)
     # Oscilloscopes number their samples, and give the timing under two headings of its own.
     stated = {normalize(each.name): each.unit for each in layout.columns}
     if cells.is_number(stated.get("start", "")) and cells.is_number(stated.get("increment", "")):
@@ -36,40 +39,86 @@ def read_text(path: Path, date_order: str | None) -> list[Table]:
         columns = [
             replace(c, kind="other") if cells.is_number(c.unit) else c for c in table.columns
         ]
-        table = replace(
-            table, columns=columns, rate=simplest_rate(period, 5e-7 * period), start=start
-        )
+        rate = simplest_rate(period, 5e-7 * period)
+        table = replace(table, columns=columns, rate=rate, start=start)
     return [table]
 
 
-def _read(path: Path, layout: Layout, time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
-    parser = _Parser.of(layout, time, others)
-    size, line, previous = path.stat().st_size, layout.first_line + 1, np.nan
+def _read_chunks(
+    path: Path, layout: Layout, time: int | None, others: Sequence[int]
+) -> Iterator[Chunk]:
+    """`Table.read` for a text file."""
+    wanted = list(others) if time is None else [time, *others]
+    is_dated = time is not None and layout.columns[time].kind == "dates"
+    date, previous = layout.date_column if is_dated else None, np.nan
     with path.open("rb") as raw, TextIOWrapper(raw, layout.encoding, "replace") as file:
-        list(islice(iter(file.readline, ""), layout.first_line))
-        text = _whole_rows(file)
-        while text:
-            following = _whole_rows(file)
-            rows = parser.parse(text if following else parser.trim_end(text), line)
-            columns = [as_floats(np.ascontiguousarray(column)) for column in rows.T]
-            if time is not None and layout.columns[time].kind == "dates":
-                previous = _pass_midnight(columns[0], previous)
-            yield columns, min(raw.tell() / size, 1.0)
-            line += text.count("\n")
-            text = following
+        needed = 1 + max(*wanted, date or 0)
+        rows = _sample_rows(file, layout, needed, time is not None)
+        # One flat list, since a list of rows keeps the garbage collector busy.
+        while flat := list(chain.from_iterable(islice(rows, _CHUNK_ROWS))):
+            *texts, lines = (flat[at :: needed + 1] for at in range(needed + 1))
+            if date is not None:
+                pairs = zip(texts[date], texts[wanted[0]], strict=True)
+                texts[wanted[0]] = [clock.strip() and f"{day} {clock}" for day, clock in pairs]
+            columns = [_parse_column(texts[at], lines, at, layout) for at in wanted]
+            if is_dated:
+                previous = _unwrap_midnight(columns[0], previous)
+            yield columns, min(raw.tell() / path.stat().st_size, 1.0)
 
 
-def _whole_rows(file: TextIOWrapper) -> str:
-    """The next piece of the file, which ends neither within a line nor within quotes."""
-    text = file.read(_CHUNK_CHARACTERS)
-    for _ in range(MAX_ROW_LINES):
-        text += file.readline(_CHUNK_CHARACTERS)
-        if '"' not in text or text.count('"') % 2 == 0:
-            break
-    return text
+def _sample_rows(file: TextIOWrapper, layout: Layout, needed: int, has_time: bool) -> Iterator[Row]:
+    """For each row that is a sample, its first `needed` cells and then its line number."""
+    length, width = max(layout.row_length, needed), len(layout.columns)
+    headings, empty, usual = {row[0] for row in layout.heading_rows}, list[Row](), 0
+    for number, line, row in split_rows(file, layout.separator):
+        if number <= layout.first_line:
+            continue
+        if len(row) != length or not row[0].lstrip(" +-.")[:1].isdigit() or row[0] in headings:
+            row = cells.strip_row(row)
+            if not any(row):
+                # With no time column, dropping a row of empty cells would shift later samples.
+                empty += [[*[""] * needed, number]] * (not has_time and len(row) > 1)
+                continue
+            is_note = has_time and not any(row[1:]) and not row[0].lstrip("+-.")[:1].isdigit()
+            is_unfinished = not line.endswith("\n") and len(row) < min(usual, width)
+            if is_note or is_unfinished or _COMMENT.match(line) or row in layout.heading_rows:
+                continue
+            if len(row) < needed or (len(row) != length and any(row[width:])):
+                fix = "correct the row, or delete it"
+                if len(row) > width and layout.separator == ",":
+                    fix = "decimal commas need another separator"
+                raise InputError(
+                    f"line {number} has {len(row)} cells, but there are {width} columns; {fix}"
+                )
+        if empty:
+            yield from empty
+            empty = []
+        usual = len(row)
+        row[needed:] = [number]
+        yield row
 
 
-def _pass_midnight(times: Array, previous: float) -> float:
+def _parse_column(texts: list[str], lines: list[int], at: int, layout: Layout) -> Array:
+    """The values of `texts`, which are the cells of column `at` on `lines` of the file."""
+    column, mark = layout.columns[at], layout.decimal_marks[at]
+    if column.kind != "dates" and mark and (mark == "." or "." not in "".join(texts)):
+        with suppress(ValueError):  # Only thousands separators, words and errors need a loop.
+            plain = texts if mark == "." else [text.replace(",", ".") for text in texts]
+            return as_floats(np.array([text.strip() or "nan" for text in plain], float))
+    values = []
+    for line, text in zip(lines, texts, strict=True):
+        try:
+            if column.kind == "dates":
+                values.append(cells.parse_timestamp(text, layout.date_order))
+            else:
+                values.append(cells.parse_number(text, mark))
+        except ValueError as error:
+            name = column.name or f"#{at + 1}"
+            raise InputError(f"line {line}, column {name}: {text.strip()[:60]!r} {error}") from None
+    return as_floats(np.array(values))
+
+
+def _unwrap_midnight(times: Array, previous: float) -> float:
     """Add a day, in place, where a clock with no date starts again. Returns the last time."""
     known = np.flatnonzero(np.isfinite(times))
     if not len(known) or times[known[0]] >= cells.DAY:
@@ -78,119 +127,3 @@ def _pass_midnight(times: Array, previous: float) -> float:
     restarts = np.diff(times[known], prepend=clock) < -cells.DAY / 2
     times[known] += cells.DAY * (days + np.cumsum(restarts))
     return float(times[known[-1]])
-
-
-@dataclass(frozen=True)
-class _Parser:
-    """Lines to the values of some columns: in C where they are regular, else cell by cell."""
-
-    layout: Layout
-    wanted: list[int]
-    readers: list[Callable[[str], float]]
-    timed: bool
-    date: int | None
-    """The column with the date, where the time's own has only the clock."""
-
-    @classmethod
-    def of(cls, layout: Layout, time: int | None, others: Sequence[int]) -> "_Parser":
-        wanted = list(others) if time is None else [time, *others]
-        readers: list[Callable[[str], float]] = [
-            partial(cells.parse_timestamp, order=layout.date_order)
-            if layout.columns[at].kind == "dates"
-            else partial(cells.parse_number, decimal=layout.decimal_marks[at])
-            for at in wanted
-        ]
-        date = None
-        if time is not None and layout.columns[time].kind == "dates":
-            dates = (at for at, c in enumerate(layout.columns) if normalize(c.name) == "date")
-            date = next((at for at in dates if layout.columns[at].kind != "dates"), None)
-        return cls(layout, wanted, readers, time is not None, date)
-
-    def trim_end(self, text: str) -> str:
-        """Without the empty rows that spreadsheets leave, or a logger's unfinished row."""
-        filled = len(text.rstrip(self.layout.separator + '\n "\x1a'))
-        if (end := text.find("\n", filled)) >= 0:
-            return text[: end + 1]
-        body, _, last = text.rpartition("\n")
-        widths = map(len, split_rows([body.rpartition("\n")[2], last], self.layout.separator))
-        return body if min(next(widths), len(self.layout.columns)) > next(widths) else text
-
-    def parse(self, text: str, line: int) -> Array:
-        """One row for each sample in `text`, which begins at `line` of the file."""
-        with suppress(ValueError):
-            return self._regular(text)
-        rows = []
-        lines = text.split("\n")
-        for number, row in enumerate(split_rows(lines, self.layout.separator)):
-            if not self._is_aside(row, lines[number]):
-                rows.append(self._row(row, line + number))
-        return np.array(rows, dtype=np.float64).reshape(-1, len(self.wanted))
-
-    def _regular(self, text: str) -> Array:
-        """Raises ValueError at anything that needs a closer look."""
-        separator, columns = self.layout.separator, self.layout.columns
-        dated: dict[int | str, Callable[[str], float]] = {
-            at: read
-            for at, read in zip(self.wanted, self.readers, strict=True)
-            if columns[at].kind == "dates"
-        }
-        marks = {self.layout.decimal_marks[at] for at in self.wanted if at not in dated}
-        if marks == {","} and separator != "," and "." not in text:
-            text = text.replace(",", ".")
-        elif marks - {"."}:
-            raise ValueError
-        if self.date is not None or not text.strip():
-            raise ValueError
-        if separator != " " and (2 * separator in text or separator + "\n" in text):
-            for _ in range(2):
-                text = text.replace(2 * separator, f"{separator}nan{separator}")
-            text = text.replace(separator + "\n", separator + "nan\n")
-        lines = text.split("\n")
-        rows = np.loadtxt(
-            lines,
-            delimiter=None if separator == " " else separator,
-            comments=None,
-            quotechar='"',
-            usecols=self.wanted,
-            converters=dated or None,
-            ndmin=2,
-        )
-        # loadtxt does not mind rows of another length, nor a quote that swallows lines.
-        first = next(split_rows([next(filter(None, lines))], separator))
-        count = len(text.split()) if separator == " " else text.count(separator) + len(rows)
-        extra = any(cell != "nan" for cell in first[len(columns) :] if cell)
-        if extra or count != len(rows) * len(first) or len(rows) != len(lines) - lines.count(""):
-            raise ValueError
-        return rows
-
-    def _is_aside(self, row: list[str], line: str) -> bool:
-        """Whether the row is blank, a note, or a heading repeated."""
-        filled = [cell for cell in row if cell]
-        if not filled:
-            # Without a time, only its place says that a row of empty cells is a missing sample.
-            return self.timed or len(row) < 2
-        if re.match(r"[#%]+(?: |$)", line) or row in self.layout.headings:
-            return True
-        is_note = len(filled) == 1 < len(self.layout.columns) and row[0] and self.timed
-        return bool(is_note) and not row[0].lstrip("+-.")[:1].isdigit()
-
-    def _row(self, row: list[str], line: int) -> list[float]:
-        columns = self.layout.columns
-        if not any(row):
-            return [np.nan] * len(self.wanted)
-        if any(row[len(columns) :]) or len(row) <= max(self.wanted):
-            hint = "; decimal commas need another separator" if len(row) > len(columns) else ""
-            raise InputError(
-                f"line {line} has {len(row)} cells, but there are {len(columns)} columns"
-                + (hint if self.layout.separator == "," else "")
-            )
-        if self.date is not None and row[self.wanted[0]]:
-            row[self.wanted[0]] = f"{row[self.date]} {row[self.wanted[0]]}"
-        values = []
-        for at, read in zip(self.wanted, self.readers, strict=True):
-            try:
-                values.append(read(row[at]))
-            except ValueError as error:
-                name = columns[at].name or f"#{at + 1}"
-                raise InputError(f"line {line}, column {name}: {row[at][:60]!r} {error}") from None
-        return values
