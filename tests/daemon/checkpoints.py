@@ -14,7 +14,7 @@ import msgspec
 from rigwatch.config import RigConfig
 from rigwatch.core.wire import encode
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.io.state.store import Entry
+from rigwatch.io.state.store import JournalEntry
 from rigwatch_sim import Change, SensorFault, rigs, wander
 from tests.core.watching import stream
 
@@ -49,7 +49,7 @@ CASES = {
 def case(name):
     """A rig's settings, and its messages before and after the checkpoint."""
     rig, faults, settings = CASES[name]
-    entries = [Entry("message", 0.0, "", encode(each)) for each in stream(rig, END, faults)]
+    entries = [JournalEntry("message", 0.0, "", encode(each)) for each in stream(rig, END, faults)]
     return RigConfig(**{"baseline": 16} | settings), entries[:STOP], entries[STOP:]
 
 

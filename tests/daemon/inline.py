@@ -5,10 +5,10 @@ import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from rigwatch.daemon.agent import Agent
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.plan import Plan
-from rigwatch.io.state.layout import Layouts
+from rigwatch.daemon.shard_runner import ShardRunner
+from rigwatch.daemon.shard_spec import ShardSpec
+from rigwatch.io.state.layout import LayoutStore
 from tests.servers import wait_for
 
 
@@ -22,13 +22,13 @@ class InlineShard:
 
     def __init__(self, folder, broker, rigs, shard=0, **tables):
         config = config_of(folder, broker, rigs, **tables)
-        with closing(Layouts(config.state_dir)) as layouts:
+        with closing(LayoutStore(config.state_dir)) as layouts:
             if not layouts.live():
                 layouts.add(1)
                 layouts.switch_to(layouts.listed()[0], [])
-            self.plan = Plan(config, layouts.live(), shard, narrated=True)
-        self._agent = Agent(self.plan)
-        self._thread = threading.Thread(target=self._agent.run, daemon=True)
+            self.spec = ShardSpec(config, layouts.live(), shard, forwards_events=True)
+        self._runner = ShardRunner(self.spec)
+        self._thread = threading.Thread(target=self._runner.run, daemon=True)
         self._events = []
 
     def __enter__(self):
@@ -41,14 +41,14 @@ class InlineShard:
         return self
 
     def __exit__(self, *_):
-        self._agent.dismiss()
+        self._runner.stop()
         self._thread.join()
 
     def ask(self, question, *arguments):
-        return self._agent.ask(question, arguments).result(120)
+        return self._runner.ask(question, arguments).result(120)
 
     def problems(self):
-        problems, events = self.ask("pulse")
+        problems, events = self.ask("heartbeat")
         self._events += [json.loads(json.dumps(each.to_json())) for each in events]
         return problems
 

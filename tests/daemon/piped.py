@@ -8,7 +8,7 @@ from rigwatch.core.events import STRUCTURAL, AlertEvent
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Rejected, encode
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.io.state.store import Entry
+from rigwatch.io.state.store import JournalEntry
 from rigwatch.web.fleet import RigSummary
 from rigwatch.web.views import state_of
 from rigwatch_sim import rigs
@@ -36,7 +36,7 @@ class Piped:
 
     def apply(self, kind, subject="", payload=b""):
         with suppress(Rejected):
-            for event in self.pipeline.apply(Entry(kind, self.now, subject, payload)):
+            for event in self.pipeline.apply(JournalEntry(kind, self.now, subject, payload)):
                 self.events.append(event)
         return self
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from rigwatch.io.state.store import Entry, Store
+from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch_sim import Change, rigs
 from tests.daemon.harness import Peer, binary, binary_rig, blocks_of, payloads
 from tests.daemon.inline import InlineShard, Receiver, reply
@@ -58,9 +58,9 @@ def write(folder):
             "unfitted": [each.end for each in blocks[72:]],
             "progress": learner.progress,
         }
-    with closing(Store(shard.plan.folder)) as store, store.transaction():
+    with closing(ShardStore(shard.spec.folder)) as store, store.transaction():
         for each in messages[72:]:
-            store.append("press", Entry("message", 0.0, "rigwatch/press/samples", each))
+            store.append("press", JournalEntry("message", 0.0, "rigwatch/press/samples", each))
     shutil.rmtree(broker.folder)
     (folder / "contents.json").write_text(json.dumps(contents, indent=1))
 

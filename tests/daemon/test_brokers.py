@@ -14,8 +14,8 @@ from rigwatch.daemon import intake, reshard
 from rigwatch.daemon import shard as shard_module
 from rigwatch.io import mqtt
 from rigwatch.io.publisher import publish
-from rigwatch.io.state.layout import Layouts
-from rigwatch.io.state.store import Store
+from rigwatch.io.state.layout import LayoutStore
+from rigwatch.io.state.store import ShardStore
 from rigwatch.io.subscriptions import subscribed
 from tests.command import printed
 from tests.daemon.fussy import PUBLISH, Fussy, like_aws
@@ -76,14 +76,14 @@ def test_a_refused_subscription_stops_only_its_rig_and_only_until_it_is_correcte
             assert "'hall 2/drill'" in shard.problems()["subscriptions"]
             assert "'hall 2/drill'" in wait_for(lambda: unwatched("drill"))[0]["message"]
         assert "'hall 2/drill'" in capsys.readouterr().err
-        with closing(Store(shard.plan.folder)) as store, store.transaction():
+        with closing(ShardStore(shard.spec.folder)) as store, store.transaction():
             # As the first release left it.
             store.note_subscriptions(["rigwatch/press/samples", "hall 2/drill"])
         rigs["drill"] = {}
         with InlineShard(tmp_path, broker, rigs) as shard:
             peer.send("drill", payloads(damaged[:6]))
             assert wait_for(lambda: unwatched("drill"))[0]["state"] == "resolved"
-    with closing(Store(shard.plan.folder)) as store:
+    with closing(ShardStore(shard.spec.folder)) as store:
         assert store.subscriptions() == {f"rigwatch/{rig}/samples" for rig in rigs}
 
 
@@ -99,8 +99,11 @@ def test_a_refused_subscription_is_asked_for_again(tmp_path, mosquitto, monkeypa
 
 def test_shards_can_be_changed_while_a_subscription_is_refused(tmp_path, nats):
     config = config_of(tmp_path, nats, {"press": {}, "a b": {}})
-    with closing(Layouts(config.state_dir)) as layouts:
-        assert [asyncio.run(reshard.settle(config, layouts, n)).shards for n in (1, 2)] == [1, 2]
+    with closing(LayoutStore(config.state_dir)) as layouts:
+        assert [asyncio.run(reshard.ensure_layout(config, layouts, n)).shards for n in (1, 2)] == [
+            1,
+            2,
+        ]
 
 
 def test_a_lost_session_is_announced_and_a_kept_one_is_not(tmp_path, mosquitto, damaged, capsys):

@@ -12,8 +12,8 @@ from rigwatch.config import RigConfig
 from rigwatch.config.tables import MAX_RIGS
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
+from rigwatch.daemon.check.rig import RigCheck
 from rigwatch.daemon.config import load_config
-from rigwatch.daemon.hearing import Listener
 from tests.command import printed, rigwatch
 from tests.daemon.harness import Peer, payloads, toml
 from tests.daemon.inline import Receiver, reply
@@ -160,6 +160,6 @@ def test_check_shows_what_each_rig_sends_or_why_nothing_was_decoded(tmp_path, mo
 
 def test_check_notices_stamps_read_in_too_short_a_unit(damaged):
     layout = {"format": "json", "time": "t0", "time_unit": "ms", "rate": "rate"}
-    listener = Listener("a", RigConfig(payload=layout, channels={"displacement": {}, "force": {}}))
-    listener.hear("rigwatch/a/samples", encode(replace(damaged[0], start=time.time())), 10**6)
-    assert "`time_unit` were 1,000 times longer" in listener.conclude(1).problems[0]
+    listener = RigCheck("a", RigConfig(payload=layout, channels={"displacement": {}, "force": {}}))
+    listener.receive("rigwatch/a/samples", encode(replace(damaged[0], start=time.time())), 10**6)
+    assert "`time_unit` were 1,000 times longer" in listener.report(1).problems[0]

@@ -16,14 +16,14 @@ from tests.servers import wait_for
 DOOM = """
 import os, pathlib, sys, time
 
-from rigwatch.daemon import health, keeper
+from rigwatch.daemon import backoff, shard_supervisor
 
-health.FIRST_WAIT_S, keeper.IN_A_ROW = 0.01, 2
+backoff.FIRST_WAIT_S, shard_supervisor.SUSPEND_AFTER = 0.01, 2
 if "-c" in sys.argv:
-    from rigwatch.daemon import fitting, turn
+    from rigwatch.daemon import fitting, batch
     from rigwatch.daemon.pipeline import Pipeline
 
-    turn.JOURNAL_TO_CHECKPOINT = turn.REDO_S = 1e9
+    batch.JOURNAL_TO_CHECKPOINT = batch.MAX_REPLAY_S = 1e9
     fitting.warm_up = lambda: None
 
     def apply(pipeline, entry, apply=Pipeline.apply):

@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from rigwatch.io.state.damage import accounts
-from rigwatch.io.state.database import Unusable, open_database
-from rigwatch.io.state.layout import Layouts
-from rigwatch.io.state.members import Members
+from rigwatch.io.state.damage import damage_reports
+from rigwatch.io.state.database import StateUnusable, open_database
+from rigwatch.io.state.layout import LayoutStore
 from rigwatch.io.state.wal import PAGE_BYTES, log_of, lost_commits
+from rigwatch.io.state.wildcard_slots import WildcardSlots
 from tests.command import rigwatch
 from tests.daemon.harness import START, Daemon, Peer, payloads
 from tests.daemon.inline import InlineShard
@@ -105,15 +105,15 @@ def test_a_damaged_log_is_kept_and_told_and_the_rig_goes_on(tmp_path, mosquitto,
 
 
 def test_a_damaged_record_of_the_layout_stops_start_up_before_any_shard_is_wiped(tmp_path):
-    with closing(Layouts(tmp_path / "live")) as layouts:
+    with closing(LayoutStore(tmp_path / "live")) as layouts:
         layouts._fold_log = lambda: None  # As release 0.1.0 leaves it when it is killed.
         layouts.add(1)
         layouts.switch_to(layouts.listed()[0], [])
         state = shutil.copytree(tmp_path / "live", tmp_path / "killed")
     log = log_of(state / "fleet.sqlite")
     log.write_bytes(content := flipped(log.read_bytes(), log.stat().st_size - 100))
-    with pytest.raises(Unusable, match=r"fleet\.sqlite-wal is damaged"):
-        Layouts(state)
+    with pytest.raises(StateUnusable, match=r"fleet\.sqlite-wal is damaged"):
+        LayoutStore(state)
     assert log.read_bytes() == content
 
 
@@ -128,9 +128,9 @@ def test_a_damaged_member_is_kept_and_its_rig_is_back_with_its_state(
     with InlineShard(tmp_path, mosquitto, HALL) as shard:
         reached = {each.name: each.latest.time for each in shard.ask("summaries")}
     assert reached == {"press": START + 4, "b": START + 4}
-    assert Members(tmp_path / "state", "hall", 2).names == {"press", "b"}
+    assert WildcardSlots(tmp_path / "state", "hall", 2).names == {"press", "b"}
     assert [each.read_bytes() for each in tmp_path.glob("state/damaged/*.0")] == [content]
-    ((_, account),) = accounts(tmp_path / "state")
+    ((_, account),) = damage_reports(tmp_path / "state")
     assert "[rigs.hall] was damaged" in account
 
 
@@ -152,9 +152,9 @@ def test_garbage_names_take_no_place_and_lose_those_that_they_were_given(
         (folder,) = tmp_path.glob("state/members/*")
         for place, name in enumerate(["press", "junk"]):
             (folder / str(place)).write_text(name)
-        other_shard = Members(tmp_path / "state", "hall", 2)
+        other_shard = WildcardSlots(tmp_path / "state", "hall", 2)
         assert not other_shard.admit("slide")
         with InlineShard(tmp_path, mosquitto, HALL) as shard:
             assert names() == {"press"}
             assert other_shard.admit("slide")
-    assert not accounts(tmp_path / "state")
+    assert not damage_reports(tmp_path / "state")

@@ -17,9 +17,9 @@ from rigwatch.core.equation import Coefficient, Equation
 from rigwatch.core.events import WindowEvent
 from rigwatch.daemon import shard as shard_module
 from rigwatch.daemon.config import Config
-from rigwatch.io.sinks import Refused, Unavailable
+from rigwatch.io.sinks import DeliveryRefused, SinkUnavailable
 from rigwatch.io.sinks.influx import InfluxSettings
-from rigwatch.io.state.store import Store
+from rigwatch.io.state.store import ShardStore
 from tests.daemon.harness import START, Peer, payloads, points_of, replayed, stored
 from tests.daemon.inline import InlineShard, Receiver, reply
 from tests.servers import wait_for
@@ -106,7 +106,7 @@ def test_a_point_refused_for_good_is_set_aside_and_blocks_no_other(
         alerts = shard.events("press", "alert")
         assert shard.metric("refused_events_total", sink="influxdb") == len(alerts) > 0
         assert stored(influx, "press") == points_of(shard.events("press", "window"))
-    with closing(Store(shard.plan.folder)) as store:
+    with closing(ShardStore(shard.spec.folder)) as store:
         aside = [row for table, row in store.rows() if table == "refused"]
     assert ["type conflict" in why for _, _, why, _ in aside] == [True] * len(alerts)
 
@@ -119,7 +119,7 @@ def test_a_full_outbox_drops_old_windows_and_keeps_alerts(tmp_path, mosquitto, d
             shard.wait_until_fitted(len(damaged))
             events, alerts = shard.events("press"), shard.events("press", "alert")
             assert shard.metric("dropped_events_total", sink="influxdb") == len(events) - 8
-    with closing(Store(shard.plan.folder)) as store:
+    with closing(ShardStore(shard.spec.folder)) as store:
         kept = [body for _, body in store.outgoing("influxdb", 100)]
     assert len(kept) == 8
     assert sum(body.startswith(b"alert,") for body in kept) == len(alerts) > 0
@@ -183,7 +183,7 @@ def test_a_new_sink_needs_only_its_place_in_the_list(tmp_path, mosquitto, damage
 
         async def send(self, bodies):
             if next(tries) % 2 == 0:
-                raise Unavailable("not now")
+                raise SinkUnavailable("not now")
             taken.extend(map(int, bodies))
 
     tries, taken = itertools.count(), []
@@ -220,13 +220,13 @@ def test_version_2_and_3_get_the_documented_request():
 @pytest.mark.parametrize(
     ("status", "headers", "failure", "wait"),
     [
-        (400, {}, Refused, None),
-        (413, {}, Refused, None),
-        (422, {}, Refused, None),
-        (401, {}, Unavailable, 0),
-        (404, {}, Unavailable, 0),
-        (429, {"Retry-After": 30}, Unavailable, 30),
-        (503, {"Retry-After": "soon"}, Unavailable, 0),
+        (400, {}, DeliveryRefused, None),
+        (413, {}, DeliveryRefused, None),
+        (422, {}, DeliveryRefused, None),
+        (401, {}, SinkUnavailable, 0),
+        (404, {}, SinkUnavailable, 0),
+        (429, {"Retry-After": 30}, SinkUnavailable, 30),
+        (503, {"Retry-After": "soon"}, SinkUnavailable, 0),
     ],
 )
 def test_version_2_and_3_replies_are_sorted_into_refusals_and_outages(

@@ -51,14 +51,14 @@ def test_short_of_room_messages_wait_at_the_broker_and_silence_is_not_held_again
         peer.send("press", sent)
         assert "nearly full" in wait_for(lambda: shard.problems().get("state"))
         assert 0 < shard.metric("queue_bytes") < most
-        assert "wait at the broker" in dict(shard.ask("hindrances"))["press"]
+        assert "wait at the broker" in dict(shard.ask("unwatched_causes"))["press"]
         relieved = time.time()
         shard.problems()
         relief.set()
         shard.wait_until_fitted(len(sent))
         assert shard.events("press") == replayed("press", RIG, damaged[:12])
         assert shard.metric("messages_total") == len(sent)
-        wait_for(lambda: dict(shard.ask("hindrances")) == dict.fromkeys(rigs))
+        wait_for(lambda: dict(shard.ask("unwatched_causes")) == dict.fromkeys(rigs))
         assert wait_for(lambda: shard.events("mute", "alert"))[0]["since"] > relieved - 0.5
 
 

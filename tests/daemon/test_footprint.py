@@ -10,7 +10,7 @@ from rigwatch.config import RigConfig
 from rigwatch.core.samples import MOTIONS
 from rigwatch.core.wire import Rejected
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.io.state.store import Entry
+from rigwatch.io.state.store import JournalEntry
 from tests.daemon.harness import START, payloads, replayed
 
 CHANNELS = [f"{motion}_{number}" for number in range(1, 100) for motion in MOTIONS]
@@ -22,7 +22,7 @@ def message(channels, samples=2):
 
 
 def apply(pipeline, payload):
-    return [*pipeline.apply(Entry("message", 0, "rigwatch/press/samples", payload))]
+    return [*pipeline.apply(JournalEntry("message", 0, "rigwatch/press/samples", payload))]
 
 
 def test_297_channels_at_200_khz_are_refused_before_they_take_memory_and_the_rig_goes_on(damaged):

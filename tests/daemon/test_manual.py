@@ -11,7 +11,7 @@ from rigwatch.config import RigConfig
 from rigwatch.config.tables import MAX_NAME_LENGTH, MAX_RIGS
 from rigwatch.core.monitor import BASIS
 from rigwatch.daemon.config import Config, load_config
-from rigwatch.daemon.edits import CALIBRATION
+from rigwatch.daemon.config_changes import CALIBRATION
 from rigwatch.daemon.metrics import Metrics, fleet_metrics
 from rigwatch.io.state.store import KEPT_ALERTS
 from rigwatch_sim import Change

@@ -9,14 +9,14 @@ import pytest
 from apprise.plugins import jira, opsgenie, pagerduty, splunk
 
 from rigwatch.core.events import AlertEvent
-from rigwatch.daemon import delivery, health
-from rigwatch.daemon.delivery import Courier
+from rigwatch.daemon import backoff, delivery
+from rigwatch.daemon.delivery import SinkWorker
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.io.sinks import Declined, Unavailable
+from rigwatch.io.sinks import DeliveryDeclined, SinkUnavailable
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.notify import NotifySettings
-from rigwatch.io.state.layout import Layouts
-from rigwatch.io.state.store import Entry, Parcel, Progress, Store
+from rigwatch.io.state.layout import LayoutStore
+from rigwatch.io.state.store import BatchResult, JournalEntry, OutboxItem, ShardStore
 from tests.command import printed
 from tests.daemon.harness import START, toml
 from tests.daemon.inline import Receiver, reply
@@ -29,7 +29,7 @@ ENDED = replace(FIRED, state="resolved", message="over")
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(health, "FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(backoff, "FIRST_WAIT_S", 0.001)
     monkeypatch.setattr(delivery, "GATHER_S", 0.001)
 
 
@@ -47,19 +47,21 @@ def send(sink, event):
 
 def deliver(tmp_path, sink, events):
     """Empty an outbox of `events`. Returns the bodies that were set aside."""
-    with closing(Layouts(tmp_path)) as layouts:
+    with closing(LayoutStore(tmp_path)) as layouts:
         layouts.add(1)
         layouts.switch_to(layouts.listed()[0], [])
         folder = layouts.live().folder_of(0)
-    with closing(Store(folder)) as store:
-        parcels = [Parcel(sink.name, 2, sink.render(each), sink.address) for each in events]
+    with closing(ShardStore(folder)) as store:
+        outbox_items = [
+            OutboxItem(sink.name, 2, sink.render(each), sink.address) for each in events
+        ]
         with store.transaction():
-            store.append("press", Entry("silence", START))
-            store.record(Progress("press", parcels=parcels))
+            store.append("press", JournalEntry("silence", START))
+            store.record(BatchResult("press", outbox_items=outbox_items))
         sink.longest_wait = 0.01
-        courier = Courier(sink, store, Metrics(0))
-        courier.finish()
-        asyncio.run(asyncio.wait_for(courier.run(), 120))
+        worker = SinkWorker(sink, store, Metrics(0))
+        worker.finish()
+        asyncio.run(asyncio.wait_for(worker.run(), 120))
         return [row[3] for table, row in store.rows() if table == "refused"]
 
 
@@ -95,9 +97,9 @@ def test_an_outage_loses_nothing_whenever_it_ends(tmp_path, status, failures):
 
 
 def test_a_receiver_that_cannot_be_reached_has_declined_nothing(capsys):
-    with pytest.raises(Unavailable) as why:
+    with pytest.raises(SinkUnavailable) as why:
         send(sink_of(f"json://me:hunter2@127.0.0.1:{free_port()}/"), FIRED)
-    assert not isinstance(why.value, Declined)
+    assert not isinstance(why.value, DeliveryDeclined)
     assert "hunter2" not in str(why.value) + capsys.readouterr().err
 
 

@@ -13,10 +13,10 @@ from rigwatch.core.events import AlertEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.daemon import outages as module
 from rigwatch.daemon.metrics import MOST_RIGS_BY_REASON, Metrics
-from rigwatch.daemon.outages import Outages
+from rigwatch.daemon.outages import OutageAlerts
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.io.sinks import Declined
-from rigwatch.io.state.store import Store
+from rigwatch.io.sinks import DeliveryDeclined
+from rigwatch.io.state.store import ShardStore
 from tests.daemon.harness import START, Daemon, Peer, payloads
 from tests.daemon.inline import InlineShard, config_of
 from tests.servers import wait_for
@@ -25,7 +25,7 @@ RIG = {"baseline": 16}
 
 
 class Timeline:
-    """`Outages` on a clock that the test moves, with a lease of 10 s."""
+    """`OutageAlerts` on a clock that the test moves, with a lease of 10 s."""
 
     def __init__(self, folder, monkeypatch):
         class broker:
@@ -37,7 +37,7 @@ class Timeline:
         self.restart()
 
     def restart(self):
-        self.outages = Outages(self._config)
+        self.outages = OutageAlerts(self._config)
 
     def run(self, seconds, cause):
         """What is sent in the next `seconds`."""
@@ -86,7 +86,7 @@ def test_an_outage_that_a_receiver_always_declines_holds_up_no_other():
 
     async def send(bodies):
         if bodies[0].rig == "declined":
-            raise Declined("400")
+            raise DeliveryDeclined("400")
         taken.append(bodies[0].state)
 
     async def deliver():
@@ -142,7 +142,7 @@ def test_a_rig_that_is_far_behind_or_whose_queue_is_full_is_not_watched(
     tmp_path, mosquitto, damaged, monkeypatch
 ):
     def cause():
-        return dict(shard.ask("hindrances"))["press"] or ""
+        return dict(shard.ask("unwatched_causes"))["press"] or ""
 
     feed, relief, sent = Monitor.feed, threading.Event(), payloads(damaged[:20])
     apply, applied = Pipeline.apply, []
@@ -183,7 +183,7 @@ def test_messages_that_never_reach_the_monitor_raise_not_watched(
 
 
 def test_only_a_flagged_redelivery_is_a_repeat(tmp_path, mosquitto):
-    with closing(Store(InlineShard(tmp_path, mosquitto, {}).plan.folder)) as store:
+    with closing(ShardStore(InlineShard(tmp_path, mosquitto, {}).spec.folder)) as store:
         deliveries = [(b"a", False), (b"a", False), (b"a", True), (b"b", True), (b"b", True)]
         assert [store.is_new(7, "t", *each) for each in deliveries] == [1, 1, 0, 1, 0]
 

@@ -7,7 +7,7 @@ import pytest
 
 from rigwatch.daemon import reshard
 from rigwatch.io.mqtt import connect
-from rigwatch.io.state.layout import Layouts
+from rigwatch.io.state.layout import LayoutStore
 from tests.daemon.harness import Peer, payloads, replayed
 from tests.daemon.inline import InlineShard, config_of
 from tests.servers import wait_for
@@ -18,11 +18,11 @@ TOPICS = {"press": "rigwatch/press/samples", "slide": "hall/slide", "frame": "ha
 
 
 def settle(config, shards):
-    with closing(Layouts(config.state_dir)) as layouts:
-        return asyncio.run(reshard.settle(config, layouts, shards))
+    with closing(LayoutStore(config.state_dir)) as layouts:
+        return asyncio.run(reshard.ensure_layout(config, layouts, shards))
 
 
-@pytest.mark.parametrize("cut_short_in", [None, (Layouts, "switch_to"), (reshard, "_discard")])
+@pytest.mark.parametrize("cut_short_in", [None, (LayoutStore, "switch_to"), (reshard, "_discard")])
 def test_no_message_is_stranded_and_no_baseline_lost(
     tmp_path, mosquitto, damaged, monkeypatch, cut_short_in
 ):

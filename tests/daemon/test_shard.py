@@ -12,7 +12,7 @@ from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import fitting
 from rigwatch.io.mqtt import Connection
-from rigwatch.io.state.evidence import Evidence
+from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch_sim import Change
 from tests.daemon.harness import START, Peer, blocks_of, payloads, replayed
 from tests.daemon.inline import InlineShard
@@ -154,7 +154,7 @@ def test_a_repeated_block_does_not_end_a_silence(tmp_path, mosquitto, peer, dama
         assert states() == before
         peer.send("press", payloads(damaged[6:7]))
         wait_for(lambda: states()[len(before) :][:1] == ["resolved"])
-    assert not list(Evidence(tmp_path / "state").alerts())
+    assert not list(EvidenceStore(tmp_path / "state").alerts())
 
 
 def test_a_flood_is_dropped_past_its_queue_and_other_rigs_are_served(
@@ -189,7 +189,10 @@ def test_a_crowd_of_rigs_falls_behind_says_so_and_catches_up(
     monkeypatch.setattr("rigwatch.daemon.logs.QUIET_S", 3600)
     feed = Monitor.feed
     monkeypatch.setattr(Monitor, "feed", lambda m, b: time.sleep(0.01) or feed(m, b))
-    rigs, sent = {f"rig {number}": RIG for number in range(fitting.CROWD)}, payloads(damaged[:6])
+    rigs, sent = (
+        {f"rig {number}": RIG for number in range(fitting.WARM_UP_RIGS)},
+        payloads(damaged[:6]),
+    )
     with InlineShard(tmp_path, mosquitto, rigs) as shard:
         peer.publish((f"rigwatch/{rig}/samples", each) for each in sent for rig in rigs)
         shard.wait_until_fitted(len(rigs) * len(sent))

@@ -10,12 +10,12 @@ import structlog
 from rigwatch.core.events import AlertEvent
 from rigwatch.core.samples import Block
 from rigwatch.daemon.logs import QUIET_S, OnceAMinute
-from rigwatch.io.state.database import Unusable, open_database
-from rigwatch.io.state.evidence import Evidence
-from rigwatch.io.state.layout import Layouts
-from rigwatch.io.state.lease import Replaced
-from rigwatch.io.state.members import Members
-from rigwatch.io.state.store import MIGRATIONS, Checkpoint, Entry, Progress, Store
+from rigwatch.io.state.database import StateUnusable, open_database
+from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.layout import LayoutStore
+from rigwatch.io.state.lease import LeaseLost
+from rigwatch.io.state.store import MIGRATIONS, BatchResult, Checkpoint, JournalEntry, ShardStore
+from rigwatch.io.state.wildcard_slots import WildcardSlots
 from tests.command import rigwatch
 from tests.daemon.harness import toml
 from tests.servers import free_port
@@ -24,11 +24,11 @@ from tests.servers import free_port
 @pytest.fixture
 def folder(tmp_path):
     """A shard's folder, with one message in its journal."""
-    with closing(Layouts(tmp_path / "state")) as layouts:
+    with closing(LayoutStore(tmp_path / "state")) as layouts:
         layouts.add(1)
         layouts.switch_to(layout := layouts.listed()[0], [])
-    with closing(Store(layout.folder_of(0))) as store, store.transaction():
-        store.append("press", Entry("message", 0, "topic", b"first" * 20_000))
+    with closing(ShardStore(layout.folder_of(0))) as store, store.transaction():
+        store.append("press", JournalEntry("message", 0, "topic", b"first" * 20_000))
     return layout.folder_of(0)
 
 
@@ -54,21 +54,21 @@ DAMAGE = {
 def test_a_damaged_or_newer_database_is_named_and_left_alone(folder, words):
     DAMAGE[words](path := database_in(folder))
     before = path.read_bytes()
-    with pytest.raises(Unusable, match=f"{words}.*left as it is"):
-        Store(folder)
+    with pytest.raises(StateUnusable, match=f"{words}.*left as it is"):
+        ShardStore(folder)
     assert path.read_bytes() == before
 
 
 def test_an_unreadable_checkpoint_stops_start_up_and_is_left_alone(folder, tmp_path):
     checkpoint = Checkpoint("{}", b"\xc1", b"\xc1")
-    with closing(Store(folder)) as store, store.transaction():
-        store.record(Progress("press", checkpoint=checkpoint))
+    with closing(ShardStore(folder)) as store, store.transaction():
+        store.record(BatchResult("press", checkpoint=checkpoint))
     tables = {"mqtt": {"url": f"mqtt://127.0.0.1:{free_port()}"}, "rigs": {"press": {}}}
     (tmp_path / "c.toml").write_text(toml(tables | {"web": {"listen": "127.0.0.1:0"}}))
     message = rigwatch("run", tmp_path / "c.toml", status=1).stderr
     assert "the state of press" in message
     assert "restore state_dir from a backup" in message
-    with closing(Store(folder)) as store:
+    with closing(ShardStore(folder)) as store:
         assert store.load("press")[0] == checkpoint
 
 
@@ -80,30 +80,30 @@ def test_a_migration_runs_once_and_keeps_the_rows(folder):
 
 
 def test_an_owner_paused_in_the_middle_of_a_write_cannot_reach_its_successor(folder):
-    with closing(Store(folder)) as paused:
+    with closing(ShardStore(folder)) as paused:
         with paused.transaction():
-            paused.append("press", Entry("message", 0, "topic", b"second"))
-        with pytest.raises(Replaced), paused.transaction():
-            paused.append("press", Entry("message", 0, "topic", b"too late"))
-            successor = Store(folder)
-        with pytest.raises(Replaced), paused.transaction():
+            paused.append("press", JournalEntry("message", 0, "topic", b"second"))
+        with pytest.raises(LeaseLost), paused.transaction():
+            paused.append("press", JournalEntry("message", 0, "topic", b"too late"))
+            successor = ShardStore(folder)
+        with pytest.raises(LeaseLost), paused.transaction():
             pass
     with closing(successor), successor.transaction():
-        successor.append("press", Entry("message", 0, "topic", b"third"))
-    with closing(Store(folder)) as store:
+        successor.append("press", JournalEntry("message", 0, "topic", b"third"))
+    with closing(ShardStore(folder)) as store:
         entries = store.next_entries("press", 10**6).values()
     assert [each.payload[:6] for each in entries] == [b"firstf", b"second", b"third"]
 
 
 def test_shards_share_a_wildcards_places(tmp_path):
-    one, other = Members(tmp_path, "hall", 3), Members(tmp_path, "hall", 3)
+    one, other = WildcardSlots(tmp_path, "hall", 3), WildcardSlots(tmp_path, "hall", 3)
     admitted = [one.admit("a"), other.admit("b"), one.admit("c"), other.admit("d"), one.admit("a")]
     assert admitted == [True, True, True, False, True]
-    assert Members(tmp_path, "hall", 3).names == {"a", "b", "c"}
+    assert WildcardSlots(tmp_path, "hall", 3).names == {"a", "b", "c"}
 
 
 def test_evidence_stays_in_its_folder_and_within_its_budget(tmp_path):
-    evidence, rig = Evidence(tmp_path), "../.."
+    evidence, rig = EvidenceStore(tmp_path), "../.."
     samples = Block(5.0, 100.0, {"force": np.arange(1000.0)})
     for number in range(5):
         alert = AlertEvent(rig, 9, f"../{number}", "firing", "no_data", 0, "warning", "")

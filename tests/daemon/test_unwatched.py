@@ -6,7 +6,7 @@ import pytest
 from rigwatch.config import RigConfig
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
-from rigwatch.daemon.hearing import Listener
+from rigwatch.daemon.check.rig import RigCheck
 from rigwatch_sim import Change, LostSamples, SensorFault, steps
 from tests.core.watching import altered, recut, statuses, whole
 from tests.daemon.piped import SLOW, START, Piped, replace, shifted, simulated
@@ -197,11 +197,11 @@ def test_a_baseline_with_nothing_in_it_gives_no_verdict(healthy):
 
 
 def heard_by_check(messages, **settings):
-    listener = Listener("rig", RigConfig(**settings))
+    listener = RigCheck("rig", RigConfig(**settings))
     for each in messages:
         payload = each if isinstance(each, bytes) else encode(each)
-        listener.hear("rigwatch/rig/samples", payload, 10**7)
-    return listener.conclude(5)
+        listener.receive("rigwatch/rig/samples", payload, 10**7)
+    return listener.report(5)
 
 
 @pytest.mark.parametrize("name", BLINDING)

@@ -14,7 +14,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from rigwatch.cli.demo_bench import Bench, Narrator
+from rigwatch.cli.demo_run import DemoPrinter, DemoRigs
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import BaselineEvent
 from tests.servers import wait_for
@@ -102,7 +102,7 @@ def test_a_closed_terminal_leaves_nothing(tmp_path):
 
 def test_a_daemon_that_is_behind_still_tells_the_story_in_order():
     said = []
-    narrator = Narrator(said.append, 0.0)
+    narrator = DemoPrinter(said.append, 0.0)
     narrator.fault("axis", 45, "broken")
     for time in (25, 50):
         narrator.event(BaselineEvent("axis", time, "learnt", "learnt"))
@@ -111,7 +111,7 @@ def test_a_daemon_that_is_behind_still_tells_the_story_in_order():
 
 def test_every_button_acts_once_until_the_repair():
     said = []
-    bench = Bench(0.0, lambda rig, at, words: said.append(words))
+    bench = DemoRigs(0.0, lambda rig, at, words: said.append(words))
     for rig in ("axis", "slider", "spring"):
         said.clear()
         blocks, buttons = bench.blocks(rig), bench.choices(rig)

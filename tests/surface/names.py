@@ -24,14 +24,14 @@ from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import QUANTITIES, Block, DropReason
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import Reason
-from rigwatch.daemon.hearing import Hearing
+from rigwatch.daemon.check.rig import RigReport
 from rigwatch.daemon.metrics import Metrics, fleet_metrics
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.web import views
+from rigwatch.web.access import Access
 from rigwatch.web.app import create_app
 from rigwatch.web.fleet import RigDetail, RigSummary
-from rigwatch.web.guard import Access
 from rigwatch_sim import rigs, simulate
 from tests.command import attempt, printed
 from tests.core.cases import LAW, POWER, sensor, times
@@ -112,7 +112,7 @@ def identified():
         )
         yield from paths("json init", *printed("init", files[0]))
     yield from paths("json papers", *printed("papers", "effects"))
-    yield from (f"json check.{each.name}" for each in dataclasses.fields(Hearing))
+    yield from (f"json check.{each.name}" for each in dataclasses.fields(RigReport))
 
 
 def watched():

@@ -85,7 +85,7 @@ def test_the_history_begins_where_the_clock_was_last_set_back(fleet):
 
 
 def test_many_viewers_cost_the_fleet_one_question(fleet, monkeypatch):
-    monkeypatch.setattr("rigwatch.web.app.SHARED_FOR_S", 3600)
+    monkeypatch.setattr("rigwatch.web.app.CACHE_S", 3600)
     asked, detail = [], fleet.detail
     fleet.detail = lambda name: asked.append(name) or detail(name)
     assert all(each.is_success for each in call(fleet, *[get("/api/rig?rig=spare")] * 5))

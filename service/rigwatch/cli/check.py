@@ -11,8 +11,8 @@ from rigwatch.cli.sending import Finite
 from rigwatch.core.errors import InputError, RigwatchError
 
 if TYPE_CHECKING:
+    from rigwatch.daemon.check.rig import RigReport
     from rigwatch.daemon.config import Config
-    from rigwatch.daemon.hearing import Hearing
 
 
 @click.command("check")
@@ -53,13 +53,13 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
     """Returns the names of what failed."""
     from dataclasses import asdict
 
-    from rigwatch.daemon.trial import listen
+    from rigwatch.daemon.check.listening import listen
     from rigwatch.io.mqtt import BrokerError
 
     failed = []
     for sink in config.sinks():
         try:
-            if tried := await sink.rehearse(aloud=notify):
+            if tried := await sink.check(send_test=notify):
                 _show_part(sink.name, tried, None, as_json)
         except RigwatchError as error:
             _show_part(sink.name, "", str(error), as_json)
@@ -67,18 +67,18 @@ async def _try(config: "Config", duration: float, notify: bool, as_json: bool) -
     if duration:
         click.echo(f"Listening for {duration:g} s.", err=True)
     try:
-        hearings, found = await listen(config, duration)
+        reports, found = await listen(config, duration)
     except BrokerError as error:
         _show_part("mqtt", config.mqtt.url, str(error), as_json)
         return [*failed, "mqtt"]
     _show_part("mqtt", config.mqtt.url, " ".join(found.failures), as_json, found.warnings)
     failed += ["mqtt"] if found.failures else []
-    for each in hearings if duration else ():
+    for each in reports if duration else ():
         if as_json:
             print_json({"check": "rig", "ok": not each.problems, **asdict(each)})
         else:
             click.echo(_described(each))
-    return failed + [each.rig for each in hearings if each.failed]
+    return failed + [each.rig for each in reports if each.failed]
 
 
 def _show_part(
@@ -92,15 +92,15 @@ def _show_part(
         click.echo("\n        ".join([f"{verdict:6}{part}: {why or where}", *warnings]))
 
 
-def _described(hearing: "Hearing") -> str:
-    heard = f"nothing decoded from {hearing.messages:,} messages"
-    if hearing.samples:
+def _described(report: "RigReport") -> str:
+    heard = f"nothing decoded from {report.messages:,} messages"
+    if report.samples:
         heard = (
-            f"{', '.join(hearing.channels)} at {hearing.rate:g} Hz "
-            f"({hearing.samples:,} samples in {hearing.messages:,} messages)"
+            f"{', '.join(report.channels)} at {report.rate:g} Hz "
+            f"({report.samples:,} samples in {report.messages:,} messages)"
         )
-    verdict = "FAIL" if hearing.failed else "warn"
-    first = f"{verdict if hearing.problems else 'ok':6}rig {hearing.rig}: {heard}"
-    seen = [f"{name} {low:.3g} to {high:.3g}" for name, (low, high) in hearing.ranges.items()]
-    latest = [f"at {moment(hearing.time)}: {', '.join(seen)}"] if hearing.time is not None else []
-    return "\n        ".join([first, *latest, *hearing.problems])
+    verdict = "FAIL" if report.failed else "warn"
+    first = f"{verdict if report.problems else 'ok':6}rig {report.rig}: {heard}"
+    seen = [f"{name} {low:.3g} to {high:.3g}" for name, (low, high) in report.ranges.items()]
+    latest = [f"at {moment(report.time)}: {', '.join(seen)}"] if report.time is not None else []
+    return "\n        ".join([first, *latest, *report.problems])

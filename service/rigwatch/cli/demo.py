@@ -25,6 +25,6 @@ def command(duration: float | None, speed: float) -> None:
         click.echo("Starting. A first run also compiles the numerical code.", err=True)
         import asyncio
 
-        from rigwatch.cli.demo_bench import run_demo
+        from rigwatch.cli.demo_run import run_demo
 
         asyncio.run(run_demo(duration, speed, click.echo))

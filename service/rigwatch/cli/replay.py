@@ -53,9 +53,9 @@ def command(
         if lines:
             click.echo("\n".join(lines))
         if report:
-            from rigwatch.report.history import history_page
+            from rigwatch.report.replay import replay_page
 
-            write_page(report, history_page(path.name, kept))
+            write_page(report, replay_page(path.name, kept))
 
 
 def timeline(events: Iterable["Event"]) -> list[str]:

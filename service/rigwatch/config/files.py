@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
     return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read()
 
 
-def _as_meant(path: object) -> object:
+def _check_path(path: object) -> object:
     if path == "":
         raise ValueError('the path is empty; for this file\'s own folder, write "."')
     if isinstance(path, str) and any(character < " " for character in path):
@@ -65,6 +65,6 @@ def secret_of(value: object, info: ValidationInfo) -> object:
     return value
 
 
-Located = Annotated[Path, BeforeValidator(_as_meant), AfterValidator(_beside_config)]
-File = Annotated[Located, AfterValidator(_existing)]
+ConfigPath = Annotated[Path, BeforeValidator(_check_path), AfterValidator(_beside_config)]
+File = Annotated[ConfigPath, AfterValidator(_existing)]
 Secret = Annotated[SecretStr, BeforeValidator(secret_of)]

@@ -17,7 +17,7 @@ def read_tables(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}{_culprit(text, error)}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_syntax_hint(text, error)}") from None
 
 
 def load_table(path: Path, only: Literal["rigs", "web", "state_dir"]) -> Tables:
@@ -26,7 +26,7 @@ def load_table(path: Path, only: Literal["rigs", "web", "state_dir"]) -> Tables:
     return validated(Tables, tables, str(path), path.parent)
 
 
-def _culprit(text: str, error: Exception) -> str:
+def _syntax_hint(text: str, error: Exception) -> str:
     """Name a character that looks right and is not. The line is not quoted: it may be a secret."""
     if place := re.search(r"line (\d+), column (\d+)", str(error)):
         line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1

@@ -10,7 +10,7 @@ from pydantic import (
     field_validator,
 )
 
-from rigwatch.config.files import Located, secret_of
+from rigwatch.config.files import ConfigPath, secret_of
 from rigwatch.config.servers import MqttSettings
 from rigwatch.config.web import WebSettings
 from rigwatch.core.errors import InputError
@@ -64,7 +64,7 @@ class RigConfig(RigSettings, SourceSettings):
 class Tables(Settings):
     """Relative paths start from the file's folder."""
 
-    state_dir: Located = Field(Path("state"), validate_default=True)
+    state_dir: ConfigPath = Field(Path("state"), validate_default=True)
     """The folder that holds baselines, alerts and everything not yet delivered."""
     shards: int | None = Field(None, ge=1, le=1024)
     """Groups into which the rigs are split, each with a process and an MQTT session of its own.

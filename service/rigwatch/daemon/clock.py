@@ -12,7 +12,7 @@ TICK_S = 0.25
 PAUSE_S = 2.0
 
 
-class _Clock:
+class _PauseFreeClock:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last, self._seconds = time.monotonic(), 0.0
@@ -32,7 +32,7 @@ class _Clock:
             self.read()
 
 
-_clock = cache(_Clock)
+_clock = cache(_PauseFreeClock)
 
 
 def running_time() -> float:

@@ -3,39 +3,39 @@
 import asyncio
 from collections.abc import Sequence
 
-from rigwatch.daemon.health import Trouble, commit
+from rigwatch.daemon.backoff import Backoff, commit
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.io.mqtt import BrokerError
-from rigwatch.io.sinks import Declined, Refused, Send, Sink, Unavailable
-from rigwatch.io.state.store import Store
+from rigwatch.io.sinks import DeliveryDeclined, DeliveryRefused, Send, Sink, SinkUnavailable
+from rigwatch.io.state.store import ShardStore
 
 # A pause when there is no backlog, so that events travel in batches.
 GATHER_S = 0.25
 LONGEST_RETRY_AFTER_S = 3600.0
 # An event is set aside if it is declined this often both before and after a later one is taken.
-DECLINES = 5
+MAX_DECLINES = 5
 # To find that later one, these many of the oldest are tried, and then the newest in sight.
 OLDEST_TRIED = 10
-IN_SIGHT = 1000
+READ_AHEAD = 1000
 
-Parcel = tuple[int, bytes]
+PendingEvent = tuple[int, bytes]
 
 
-class Courier:
+class SinkWorker:
     """Each sink has its own, so that a slow or dead one holds up nothing else."""
 
-    def __init__(self, sink: Sink, store: Store, metrics: Metrics) -> None:
+    def __init__(self, sink: Sink, store: ShardStore, metrics: Metrics) -> None:
         self.sink, self._store, self._metrics = sink, store, metrics
-        self.outage = Trouble(sink.name, longest_wait=sink.longest_wait)
-        self.disk = Trouble("state")
-        self._stirred = asyncio.Event()
+        self.outage = Backoff(sink.name, longest_wait=sink.longest_wait)
+        self.disk = Backoff("state")
+        self._wakeup = asyncio.Event()
         self._finishing = False
         self._declines = 0
 
     def wake(self) -> None:
         """There may be something new in the outbox."""
-        self._stirred.set()
+        self._wakeup.set()
 
     def finish(self) -> None:
         """Let `run` return once the outbox is empty."""
@@ -47,8 +47,8 @@ class Courier:
             try:
                 async with self.sink.open() as send:
                     while batch := await self._next_batch():
-                        if self._declines >= DECLINES:
-                            await self._look_past(send)
+                        if self._declines >= MAX_DECLINES:
+                            await self._skip_declined(send)
                         else:
                             await self._deliver(send, batch)
                         self._declines = 0
@@ -56,90 +56,90 @@ class Courier:
                         if len(batch) < self.sink.batch and not self._finishing:
                             await asyncio.sleep(GATHER_S)
             except BrokerError as error:
-                await self.outage.back_off(error)
-            except Declined as error:
+                await self.outage.wait(error)
+            except DeliveryDeclined as error:
                 self._declines += 1
                 await self._back_off_until_more_comes(error)
-            except Unavailable as error:
+            except SinkUnavailable as error:
                 self._declines = 0
-                await self.outage.back_off(error, min(error.retry_after, LONGEST_RETRY_AFTER_S))
+                await self.outage.wait(error, min(error.retry_after, LONGEST_RETRY_AFTER_S))
 
-    async def _next_batch(self) -> list[Parcel]:
+    async def _next_batch(self) -> list[PendingEvent]:
         store, sink = self._store, self.sink
         while True:
-            self._stirred.clear()
+            self._wakeup.clear()
             batch = await commit(store, self.disk, lambda: store.outgoing(sink.name, sink.batch))
             if batch or self._finishing:
                 return batch
-            await self._stirred.wait()
+            await self._wakeup.wait()
 
-    async def _deliver(self, send: Send, batch: Sequence[Parcel]) -> None:
+    async def _deliver(self, send: Send, batch: Sequence[PendingEvent]) -> None:
         """A batch that is refused is halved, until only the events at fault are left."""
         try:
             await send([body for _, body in batch])
-        except Refused as error:
+        except DeliveryRefused as error:
             if half := len(batch) // 2:
                 await self._deliver(send, batch[:half])
                 await self._deliver(send, batch[half:])
             else:
-                await self.sink.rehearse(aloud=False)
-                await self._settle(batch, str(error))
+                await self.sink.check(send_test=False)
+                await self._remove(batch, str(error))
         else:
-            await self._settle(batch)
+            await self._remove(batch)
 
-    async def _look_past(self, send: Send) -> None:
+    async def _skip_declined(self, send: Send) -> None:
         """Tell an outage from events that are always declined, by whether a later one is taken."""
-        waiting = await self._waiting()
+        waiting = await self._read_ahead()
         if not waiting:
             return
-        declined: list[Parcel] = []
+        declined: list[PendingEvent] = []
         tried = waiting[:OLDEST_TRIED] + waiting[OLDEST_TRIED:][-1:]
-        for parcel in tried:
+        for pending in tried:
             try:
-                await send([parcel[1]])
+                await send([pending[1]])
                 break
-            except Declined:
-                if parcel == tried[-1]:
+            except DeliveryDeclined:
+                if pending == tried[-1]:
                     raise
-                declined.append(parcel)
+                declined.append(pending)
         for each in declined:
             if not await self._is_refused(send, each):
                 # The later one stays, and is sent again in its turn: the last word must be right.
-                await self._settle([each])
+                await self._remove([each])
                 return
-        if waiting[len(declined) :][:1] == [parcel]:
-            await self._settle([parcel])
+        if waiting[len(declined) :][:1] == [pending]:
+            await self._remove([pending])
 
-    async def _is_refused(self, send: Send, parcel: Parcel) -> bool:
-        """Send it up to `DECLINES` times, and set it aside if it is never taken."""
-        for tries in range(1, DECLINES + 1):
+    async def _is_refused(self, send: Send, pending: PendingEvent) -> bool:
+        """Send it up to `MAX_DECLINES` times, and set it aside if it is never taken."""
+        for tries in range(1, MAX_DECLINES + 1):
             try:
-                await send([parcel[1]])
+                await send([pending[1]])
                 return False
-            except Declined as error:
+            except DeliveryDeclined as error:
                 why = f"{error}, and took a later message"
             await asyncio.sleep(GATHER_S * tries)
-        await self._settle([parcel], why)
+        await self._remove([pending], why)
         return True
 
-    async def _back_off_until_more_comes(self, error: Declined) -> None:
+    async def _back_off_until_more_comes(self, error: DeliveryDeclined) -> None:
         """A new event must not wait out the long pauses of one that is always declined."""
-        before = len(await self._waiting())
-        pause = asyncio.create_task(self.outage.back_off(error))
+        before = len(await self._read_ahead())
+        pause = asyncio.create_task(self.outage.wait(error))
         try:
             while not (await asyncio.wait([pause], timeout=1))[0]:
-                if before < OLDEST_TRIED and len(await self._waiting()) > before:
+                if before < OLDEST_TRIED and len(await self._read_ahead()) > before:
                     return
         finally:
             pause.cancel()
 
-    async def _waiting(self) -> list[Parcel]:
+    async def _read_ahead(self) -> list[PendingEvent]:
         store = self._store
-        return await commit(store, self.disk, lambda: store.outgoing(self.sink.name, IN_SIGHT))
+        return await commit(store, self.disk, lambda: store.outgoing(self.sink.name, READ_AHEAD))
 
-    async def _settle(self, batch: Sequence[Parcel], refusal: str | None = None) -> None:
+    async def _remove(self, batch: Sequence[PendingEvent], refusal: str | None = None) -> None:
         name = self.sink.name
         if refusal:
             log.warning("an event was refused, and is set aside", part=name, why=refusal)
-        await commit(self._store, self.disk, lambda: self._store.settle(batch, refusal))
+        await commit(self._store, self.disk, lambda: self._store.remove_from_outbox(batch, refusal))
         (self._metrics.refused if refusal else self._metrics.delivered).labels(name).inc(len(batch))

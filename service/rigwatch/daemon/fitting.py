@@ -13,23 +13,23 @@ from rigwatch.config import RigConfig
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import AlertEvent, Event, WindowEvent
 from rigwatch.core.samples import Block
+from rigwatch.daemon.backoff import Backoff, commit
+from rigwatch.daemon.batch import Batch, BatchRunner, LiveRig
 from rigwatch.daemon.clock import running_time
-from rigwatch.daemon.health import Trouble, commit
-from rigwatch.daemon.line import Line
+from rigwatch.daemon.fair_queue import FairQueue
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.daemon.places import free_places, restore_places
-from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.routing import Router
-from rigwatch.daemon.turn import LiveRig, Turn, Turns
+from rigwatch.daemon.routing import TopicRouter
+from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.daemon.warm_up import warm_up
-from rigwatch.io.state.database import Unusable
-from rigwatch.io.state.marker import DEATHS, Mark
-from rigwatch.io.state.store import Entry, Store
+from rigwatch.daemon.wildcards import free_unused_slots, restore_slots
+from rigwatch.io.state.crash_marker import MAX_CRASHES, JournalPosition
+from rigwatch.io.state.database import StateUnusable
+from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch.io.threads import in_thread
 from rigwatch.web.fleet import RigSummary
 
-TURN_BYTES = 2**19
+BATCH_BYTES = 2**19
 # A round's events are stored together, so none waits for more than this of other rigs' turns.
 RIGS_IN_ROUND = 32
 ROUND_S = 0.1
@@ -38,7 +38,7 @@ ROUND_BYTES = 2**21
 GATHER_S = 0.1
 TICK_S = 0.5
 # From this many rigs in a shard, a pause to load the numerics would leave a backlog.
-CROWD = 16
+WARM_UP_RIGS = 16
 BEHIND_S = 10.0
 # Far longer than any fit, even the first on a small computer, which compiles the inner loops.
 HUNG_S = 300.0
@@ -46,54 +46,54 @@ SUSPENDED = "its fits keep crashing or hanging; its messages wait until the daem
 CRASHED = "A message crashed or hung its shard twice, and was set aside. Report it with the log."
 
 Result = TypeVar("Result")
-Numbered = tuple[int, Entry]
+Numbered = tuple[int, JournalEntry]
 
 
-class Fitter:
+class FitScheduler:
     """A shard's rigs. `on_stored` is given the events of each round, once they are on the disk."""
 
     def __init__(
         self,
-        plan: Plan,
-        store: Store,
-        router: Router,
-        turns: Turns,
+        spec: ShardSpec,
+        store: ShardStore,
+        router: TopicRouter,
+        runner: BatchRunner,
         on_stored: Callable[[list[Event]], None],
     ) -> None:
-        self._plan, self._store, self._router, self._turns = plan, store, router, turns
-        self._metrics, self._on_stored = turns.metrics, on_stored
+        self._spec, self._store, self._router, self._runner = spec, store, router, runner
+        self._metrics, self._on_stored = runner.metrics, on_stored
         self.live: dict[str, LiveRig] = {}
-        self.disk = Trouble("state")
-        self._line = Line()
+        self.disk = Backoff("state")
+        self._queue = FairQueue()
         self._thread = asyncio.Lock()
         self._stored = asyncio.Condition()
         # For each rig, its pipeline's `heard`, and since when by `running_time` that has stood.
-        self._quiet: dict[str, tuple[float | None, float]] = {}
+        self._last_heard: dict[str, tuple[float | None, float]] = {}
         self._listening_since = 0.0
-        self._suspect: Mark | None = None
+        self._crashed_at: JournalPosition | None = None
         self._finish_by = 0.0
-        self._turn_began: float | None = None
+        self._entry_began: float | None = None
 
     async def load(self) -> None:
         """Bring back every rig as it was, and withdraw those that are no longer configured."""
         store, router = self._store, self._router
-        if mark := store.marker.inherited:
-            await self._blame(mark)
-        await commit(store, self.disk, lambda: restore_places(router, store))
+        if position := store.marker.inherited:
+            await self._count_crash(position)
+        await commit(store, self.disk, lambda: restore_slots(router, store))
         for rig in list(router.rigs):
             await self._load(rig)
         waiting = await commit(store, self.disk, store.waiting)
-        unheard = [
+        silent = [
             rig
             for rig, live in self.live.items()
             if not (live.pipeline.monitor.latest or rig in waiting)
         ]
-        for rig in free_places(router, unheard):
+        for rig in free_unused_slots(router, silent):
             del self.live[rig]
         for rig in sorted(await commit(store, self.disk, store.watched) - self.live.keys()):
             try:
                 await self._withdraw(rig)
-            except (Unusable, ValueError) as error:
+            except (StateUnusable, ValueError) as error:
                 log.warning("no longer configured, and cannot be read", rig=rig, why=str(error))
         for rig in waiting:
             if rig in self.live:
@@ -101,21 +101,21 @@ class Fitter:
 
     def wake(self, rig: str) -> None:
         """There is something new in the rig's journal."""
-        if rig not in self._plan.suspended:
-            self._line.join(rig)
+        if rig not in self._spec.suspended:
+            self._queue.add(rig)
 
-    def excuse_silence(self) -> None:
+    def restart_silence_timers(self) -> None:
         """Until now, we may have been keeping the rigs' messages out."""
         self._listening_since = running_time()
 
     @property
     def is_hung(self) -> bool:
-        began = self._turn_began
+        began = self._entry_began
         return began is not None and running_time() - began > HUNG_S
 
     async def run(self) -> None:
         """Returns only after `finish`, with every rig saved."""
-        if self._plan.config.most_rigs >= CROWD * self._plan.layout.shards:
+        if self._spec.config.most_rigs >= WARM_UP_RIGS * self._spec.layout.shards:
             await self._in_thread(warm_up)
         next_tick = 0.0
         while not self._finish_by:
@@ -125,19 +125,19 @@ class Fitter:
                 await self._notice_silence()
             if not has_backlog:
                 await asyncio.sleep(GATHER_S)
-        while self._line and time.monotonic() < self._finish_by:
+        while self._queue and time.monotonic() < self._finish_by:
             await self._round()
         for live in self.live.values():
             if live.unsaved:
-                await self._record([await self._in_thread(partial(self._turns.save, live))])
+                await self._record([await self._in_thread(partial(self._runner.save, live))])
 
     def finish(self, seconds: float) -> None:
         """Spend at most `seconds` more on the backlog. The rest is safe in the journal."""
         self._finish_by = time.monotonic() + seconds
 
-    async def command(self, rig: str, entry: Entry) -> None:
+    async def command(self, rig: str, entry: JournalEntry) -> None:
         """Put an operator's action in line behind the rig's messages, and wait for its effect."""
-        if rig in self._plan.suspended:
+        if rig in self._spec.suspended:
             raise RigwatchError(f"Rig {rig!r} is suspended: {SUSPENDED}")
         with self._store.transaction():
             number = self._store.append(rig, entry) or 0
@@ -157,30 +157,34 @@ class Fitter:
         # A thread cannot be cancelled, so neither may its hold on the pipelines be.
         return await asyncio.shield(alone())
 
-    async def _blame(self, mark: Mark) -> None:
+    async def _count_crash(self, position: JournalPosition) -> None:
         """The shard's last life ended in this entry's fit. Once may be chance, and twice is not."""
         store = self._store
 
-        def count() -> Entry | None:
-            return store.set_aside(mark, CRASHED) if store.blame(mark) >= DEATHS else None
+        def count() -> JournalEntry | None:
+            return (
+                store.set_aside(position, CRASHED)
+                if store.count_crash(position) >= MAX_CRASHES
+                else None
+            )
 
         if entry := await commit(store, self.disk, count):
-            self._metrics.reject(mark.rig, entry.subject, "crashed", CRASHED)
+            self._metrics.reject(position.rig, entry.subject, "crashed", CRASHED)
         else:
-            self._suspect = mark
+            self._crashed_at = position
             # Or the fit would load the numerics, and a second chance death could well fall in it.
             await self._in_thread(warm_up)
 
     async def _load(self, rig: str) -> None:
         live, events = await self._resume(rig, self._router.rigs[rig])
         if live.unsaved:
-            await self._record([await self._in_thread(lambda: self._turns.save(live, events))])
-        self.live[rig], self._quiet[rig] = live, (live.pipeline.heard, running_time())
+            await self._record([await self._in_thread(lambda: self._runner.save(live, events))])
+        self.live[rig], self._last_heard[rig] = live, (live.pipeline.heard, running_time())
 
     async def _withdraw(self, rig: str) -> None:
         former = await commit(self._store, self.disk, lambda: self._store.settings_of(rig))
         live, events = await self._resume(rig, RigConfig.model_validate_json(former))
-        await self._record([await self._in_thread(lambda: self._turns.withdraw(live, events))])
+        await self._record([await self._in_thread(lambda: self._runner.withdraw(live, events))])
         log.warning("no longer configured; its alerts are resolved, and its state is kept", rig=rig)
 
     async def _resume(self, rig: str, settings: RigConfig) -> tuple[LiveRig, list[Event]]:
@@ -196,8 +200,8 @@ class Fitter:
                 with self._marking(rig, enumerate(since, done - len(since) + 1)) as entries:
                     return Pipeline.resume(rig, settings, checkpoint, (each for _, each in entries))
             except (RigwatchError, ValueError) as error:
-                raise Unusable(
-                    f"the state of {rig} in {self._plan.folder} cannot be read ({error}), and has "
+                raise StateUnusable(
+                    f"the state of {rig} in {self._spec.folder} cannot be read ({error}), and has "
                     "been left as it is. Upgrade rigwatch, or restore state_dir from a backup."
                 ) from None
 
@@ -206,42 +210,42 @@ class Fitter:
 
     async def _round(self) -> bool:
         """Give the next rigs a turn each. True if that leaves a backlog."""
-        if not (rigs := self._line.next_round(RIGS_IN_ROUND)):
+        if not (rigs := self._queue.next_round(RIGS_IN_ROUND)):
             return False
         for rig in rigs:
             if rig not in self.live:
                 await self._load(rig)
         work = await commit(self._store, self.disk, lambda: self._read(rigs))
-        turns = await self._in_thread(lambda: self._take_turns(work))
-        unfinished = await self._record([*filter(None, turns)])
-        self._line.end_round(rigs[len(turns) :], unfinished)
-        return len(rigs) == RIGS_IN_ROUND or self._line.has_backlog
+        batches = await self._in_thread(lambda: self._run_batches(work))
+        unfinished = await self._record([*filter(None, batches)])
+        self._queue.end_round(rigs[len(batches) :], unfinished)
+        return len(rigs) == RIGS_IN_ROUND or self._queue.has_backlog
 
-    def _read(self, rigs: Sequence[str]) -> dict[str, dict[int, Entry]]:
+    def _read(self, rigs: Sequence[str]) -> dict[str, dict[int, JournalEntry]]:
         """The next entries of the first `rigs`: as many as a round may get through."""
         work, room = {}, ROUND_BYTES
         for rig in rigs:
-            work[rig] = self._store.next_entries(rig, TURN_BYTES)
+            work[rig] = self._store.next_entries(rig, BATCH_BYTES)
             if (room := room - sum(entry.size for entry in work[rig].values())) <= 0:
                 break
         return work
 
-    def _take_turns(self, work: dict[str, dict[int, Entry]]) -> list[Turn | None]:
+    def _run_batches(self, work: dict[str, dict[int, JournalEntry]]) -> list[Batch | None]:
         """The turns of the first rigs, until the round's time is up. None for nothing to do."""
-        turns, end = [], time.monotonic() + ROUND_S
+        batches, end = [], time.monotonic() + ROUND_S
         for rig, entries in work.items():
-            turns.append(self._turn(rig, entries) if entries else None)
+            batches.append(self._run_batch(rig, entries) if entries else None)
             if time.monotonic() > end:
                 break
-        return turns
+        return batches
 
-    def _turn(self, rig: str, entries: dict[int, Entry]) -> Turn:
-        live, suspect, most = self.live[rig], self._suspect, None
-        if suspect and suspect.rig == rig and min(entries) <= suspect.entry:
+    def _run_batch(self, rig: str, entries: dict[int, JournalEntry]) -> Batch:
+        live, crashed_at, most = self.live[rig], self._crashed_at, None
+        if crashed_at and crashed_at.rig == rig and min(entries) <= crashed_at.entry:
             # The death may have come in a checkpoint, and so from any entry before it.
             live.bytes_to_checkpoint, most = 0, 1
         with self._marking(rig, islice(entries.items(), most)) as marked:
-            return self._turns.take(live, marked)
+            return self._runner.run(live, marked)
 
     @contextmanager
     def _marking(self, rig: str, entries: Iterable[Numbered]) -> Iterator[Iterator[Numbered]]:
@@ -249,46 +253,46 @@ class Fitter:
 
         def marked() -> Iterator[Numbered]:
             for number, entry in entries:
-                self._store.marker.set(Mark(rig, number))
-                self._turn_began = running_time()
+                self._store.marker.set(JournalPosition(rig, number))
+                self._entry_began = running_time()
                 yield number, entry
 
         try:
             yield marked()
         finally:
             self._store.marker.set(None)
-            self._turn_began = None
+            self._entry_began = None
 
-    async def _record(self, turns: Sequence[Turn]) -> list[str]:
+    async def _record(self, batches: Sequence[Batch]) -> list[str]:
         """Returns the rigs that have more to fit."""
         store = self._store
 
         def write() -> tuple[list[int], Counter[str]]:
-            waiting = [store.record(turn.progress) for turn in turns]
-            return waiting, store.trim_outboxes(self._plan.config.limits.outbox_events)
+            waiting = [store.record(batch.result) for batch in batches]
+            return waiting, store.trim_outboxes(self._spec.config.limits.outbox_events)
 
         waiting, evicted = await commit(store, self.disk, write)
         for sink, count in evicted.items():
             self._metrics.evicted.labels(sink).inc(count)
             log.warning("dropping events, because the outbox is full", part=sink)
-        for turn in turns:
-            turn.live.done = max(turn.live.done, turn.last)
-            turn.live.publish(turn.events)
-            self._report(turn)
-        self._on_stored([event for turn in turns for event in turn.events])
+        for batch in batches:
+            batch.live.done = max(batch.live.done, batch.last)
+            batch.live.refresh(batch.events)
+            self._report(batch)
+        self._on_stored([event for batch in batches for event in batch.events])
         async with self._stored:
             self._stored.notify_all()
-        return [turn.progress.rig for turn, size in zip(turns, waiting, strict=True) if size]
+        return [batch.result.rig for batch, size in zip(batches, waiting, strict=True) if size]
 
-    def _report(self, turn: Turn) -> None:
-        rig, metrics, now = turn.progress.rig, self._metrics, time.time()
-        for received in turn.arrivals:
+    def _report(self, batch: Batch) -> None:
+        rig, metrics, now = batch.result.rig, self._metrics, time.time()
+        for received in batch.arrivals:
             metrics.lags.observe(now - received)
-        if turn.arrivals:
-            metrics.lag.labels(rig).set(lag := now - turn.arrivals[-1])
+        if batch.arrivals:
+            metrics.lag.labels(rig).set(lag := now - batch.arrivals[-1])
             if lag > BEHIND_S:
                 log.warning("fitting is behind", seconds=round(lag))
-        for event in turn.events:
+        for event in batch.events:
             if isinstance(event, WindowEvent):
                 metrics.windows.labels(rig, event.status).inc()
             elif isinstance(event, AlertEvent):
@@ -304,13 +308,13 @@ class Fitter:
         """
         now, clock, silent = time.time(), running_time(), {}
         for rig, live in self.live.items():
-            if self._quiet[rig][0] != live.pipeline.heard:
-                self._quiet[rig] = live.pipeline.heard, clock
-            seconds = clock - max(self._quiet[rig][1], self._listening_since)
+            if self._last_heard[rig][0] != live.pipeline.heard:
+                self._last_heard[rig] = live.pipeline.heard, clock
+            seconds = clock - max(self._last_heard[rig][1], self._listening_since)
             is_known = any(alert.kind == "no_data" for alert in live.summary.firing)
-            is_unread = rig in self._line or rig in self._plan.suspended
+            is_unread = rig in self._queue or rig in self._spec.suspended
             if seconds >= live.pipeline.settings.silence and not (is_known or is_unread):
-                silent[rig] = Entry("silence", now, repr(seconds))
+                silent[rig] = JournalEntry("silence", now, repr(seconds))
         if silent:
             await commit(
                 self._store, self.disk, lambda: [*starmap(self._store.append, silent.items())]

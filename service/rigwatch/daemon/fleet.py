@@ -8,14 +8,14 @@ from typing import Any
 
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.samples import Block
+from rigwatch.daemon.backoff import Backoff
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.health import Trouble
-from rigwatch.daemon.keeper import Keeper, Overdue
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import exposition, fleet_metrics
-from rigwatch.daemon.outages import Outages
-from rigwatch.io.state.damage import accounts
-from rigwatch.io.state.evidence import Evidence
+from rigwatch.daemon.outages import OutageAlerts
+from rigwatch.daemon.shard_supervisor import ShardSupervisor, ShardTimeout
+from rigwatch.io.state.damage import damage_reports
+from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.threads import in_thread, task_group
 from rigwatch.web.fleet import RigDetail, RigSummary
 
@@ -26,17 +26,17 @@ WATCH_S = 0.5
 STARTING = "starting"
 
 
-class Shards:
-    """`keepers` is empty, and `starting` says why, until the layout is settled."""
+class ShardedFleet:
+    """`supervisors` is empty, and `starting` says why, until the layout is settled."""
 
     def __init__(self, config: Config) -> None:
-        self.keepers: list[Keeper] = []
-        self.starting = Trouble("shards", STARTING)
-        self._evidence = Evidence(config.state_dir)
+        self.supervisors: list[ShardSupervisor] = []
+        self.starting = Backoff("shards", STARTING)
+        self._evidence = EvidenceStore(config.state_dir)
         named = (name for name, rig in config.rigs.items() if not rig.max_rigs)
         self._last_seen = {name: RigSummary(name) for name in named}
-        self._config, self._outages = config, Outages(config)
-        self._hindrances: dict[str, str | None] = dict.fromkeys(self._last_seen)
+        self._config, self._outages = config, OutageAlerts(config)
+        self._unwatched_causes: dict[str, str | None] = dict.fromkeys(self._last_seen)
         self._damage: list[tuple[str, str]] = []
 
     async def watch(self) -> None:
@@ -44,9 +44,9 @@ class Shards:
         async with task_group() as tasks:
             tasks.create_task(self._outages.deliver(), name="outages")
             while True:
-                answers = await self._ask_all("hindrances")
-                self._hindrances |= {rig: why for answer in answers for rig, why in answer}
-                rigs = self._hindrances.keys() | self._outages.rigs()
+                answers = await self._ask_all("unwatched_causes")
+                self._unwatched_causes |= {rig: why for answer in answers for rig, why in answer}
+                rigs = self._unwatched_causes.keys() | self._outages.rigs()
                 causes = {rig: self._cause(rig) for rig in rigs}
                 self._outages.update(
                     {rig: why for rig, why in causes.items() if why or self._is_running(rig)}
@@ -61,14 +61,14 @@ class Shards:
 
     async def readiness(self) -> Mapping[str, str | None]:
         parts = {"broker": None, "state": None, self.starting.part: self.starting.why}
-        for keeper in self.keepers:
-            parts |= keeper.problems
+        for supervisor in self.supervisors:
+            parts |= supervisor.problems
         return parts
 
     async def metrics(self) -> bytes:
         answers, rigs = await asyncio.gather(self._ask_all("metrics"), self.summaries())
-        pairs = zip(self.keepers, answers, strict=False)
-        ready = [bool(answer) and not keeper.problems for keeper, answer in pairs]
+        pairs = zip(self.supervisors, answers, strict=False)
+        ready = [bool(answer) and not supervisor.problems for supervisor, answer in pairs]
         ours = fleet_metrics(ready, rigs, len(self._damage))
         return await in_thread(exposition, [*ours, *(each for some in answers for each in some)])
 
@@ -76,11 +76,11 @@ class Shards:
         """The rigs of a shard that is down are shown as they last were, and as not watched."""
         for answer in await self._ask_all("summaries"):
             self._last_seen |= {summary.name: summary for summary in answer}
-        rigs = dict.fromkeys([*self._last_seen, *self._hindrances])
+        rigs = dict.fromkeys([*self._last_seen, *self._unwatched_causes])
         return [self._completed(self._last_seen.get(rig) or RigSummary(rig)) for rig in rigs]
 
     async def detail(self, rig: str) -> RigDetail:
-        detail: RigDetail = await self._keeper_of(rig).ask("detail", rig, seconds=ANSWER_S)
+        detail: RigDetail = await self._supervisor_of(rig).ask("detail", rig, seconds=ANSWER_S)
         return replace(detail, summary=self._completed(detail.summary))
 
     async def evidence(self, rig: str, alert_id: str) -> Block | None:
@@ -95,8 +95,8 @@ class Shards:
 
     async def _change(self, action: str, rig: str, *arguments: str) -> None:
         try:
-            await self._keeper_of(rig).ask(action, rig, *arguments, seconds=ANSWER_S)
-        except Overdue:
+            await self._supervisor_of(rig).ask(action, rig, *arguments, seconds=ANSWER_S)
+        except ShardTimeout:
             raise RigwatchError(
                 f"No answer in {ANSWER_S:g} s. If {rig!r} has a backlog, this takes effect after it"
             ) from None
@@ -105,8 +105,8 @@ class Shards:
         """With what its shard cannot say."""
         if alert := self._outages.alert(rig.name, self._cause(rig.name)):
             rig = replace(rig, firing=(*rig.firing, alert))
-        if self._damage and self.keepers:
-            owners = {self._keeper_of(rig.name).plan.folder.name}
+        if self._damage and self.supervisors:
+            owners = {self._supervisor_of(rig.name).spec.folder.name}
             if rig.name not in self._config.rigs:
                 owners |= {owner for owner, _ in self._damage if owner.startswith("members")}
             notices = [rig.notice, *(text for owner, text in self._damage if owner in owners)]
@@ -115,29 +115,29 @@ class Shards:
 
     def _cause(self, rig: str) -> str | None:
         """Why the daemon is not watching `rig`, if it is not."""
-        if self.keepers:
-            return self._keeper_of(rig).outage or self._hindrances.get(rig)
+        if self.supervisors:
+            return self._supervisor_of(rig).outage or self._unwatched_causes.get(rig)
         why = self.starting.why
         return None if why == STARTING else f"The shards cannot be started ({why})."
 
     def _is_running(self, rig: str) -> bool:
-        return bool(self.keepers) and self._keeper_of(rig).is_running
+        return bool(self.supervisors) and self._supervisor_of(rig).is_running
 
     async def _notice_damage(self) -> None:
-        known, self._damage = self._damage, await in_thread(accounts, self._config.state_dir)
+        known, self._damage = self._damage, await in_thread(damage_reports, self._config.state_dir)
         for owner, text in self._damage:
             if (owner, text) not in known:
                 log.error("a file was damaged", part=owner, why=text)
 
-    def _keeper_of(self, rig: str) -> Keeper:
-        if not self.keepers:
+    def _supervisor_of(self, rig: str) -> ShardSupervisor:
+        if not self.supervisors:
             raise RigwatchError("The daemon is still starting")
-        return self.keepers[self.keepers[0].plan.layout.shard_of(rig)]
+        return self.supervisors[self.supervisors[0].spec.layout.shard_of(rig)]
 
-    async def _ask_all(self, question: str) -> list[list[Any]]:
-        async def ask(keeper: Keeper) -> list[Any]:
+    async def _ask_all(self, method: str) -> list[list[Any]]:
+        async def ask(supervisor: ShardSupervisor) -> list[Any]:
             with suppress(RigwatchError):
-                return list(await keeper.ask(question, seconds=VIEW_S))
+                return list(await supervisor.ask(method, seconds=VIEW_S))
             return []
 
-        return await asyncio.gather(*map(ask, self.keepers))
+        return await asyncio.gather(*map(ask, self.supervisors))

@@ -3,35 +3,35 @@
 from typing import Any, Protocol
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.daemon.plan import Plan
+from rigwatch.daemon.shard_spec import ShardSpec
 
 # What a shard says of its state until its rigs are back.
 LOADING = "being loaded"
 
 
-class Lost(RigwatchError):
+class ShardUnreachable(RigwatchError):
     """The shard's process or worker has gone, or does not answer."""
 
 
-class Run(Protocol):
+class ShardHandle(Protocol):
     """One life of one shard."""
 
-    async def ask(self, question: str, *arguments: str) -> Any:
-        """The answer to one of `Shard`'s questions. It raises what the shard raised, or `Lost`."""
+    async def ask(self, method: str, *arguments: str) -> Any:
+        """Call a method of `Shard`. Raises what the shard raised, or `ShardUnreachable`."""
 
     def should_move(self) -> bool:
         """Whether the shard would be better started again elsewhere."""
 
-    async def dismiss(self) -> None:
+    async def stop(self) -> None:
         """Have the shard stop in good order, and wait for that."""
 
-    def abandon(self) -> None:
+    def kill(self) -> None:
         """Wait no longer. If the shard cannot be killed, the lease will shut it out."""
 
 
-class Host(Protocol):
+class ShardHost(Protocol):
     async def capacity(self) -> int:
         """How many shards can work at once."""
 
-    async def start(self, plan: Plan) -> Run:
-        """Start an `Agent` for `plan`."""
+    async def start(self, spec: ShardSpec) -> ShardHandle:
+        """Start an `ShardRunner` for `spec`."""

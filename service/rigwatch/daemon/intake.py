@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from rigwatch.core.wire.topics import DottedFilters, subscriptions
-from rigwatch.daemon.health import Trouble
-from rigwatch.daemon.journal import Journal
+from rigwatch.daemon.backoff import Backoff
+from rigwatch.daemon.journal import JournalWriter
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.routing import Router
+from rigwatch.daemon.routing import TopicRouter
+from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.io.mqtt import BrokerError, Connection
-from rigwatch.io.state.database import Unwritable
-from rigwatch.io.state.store import Store
+from rigwatch.io.state.database import StateUnwritable
+from rigwatch.io.state.store import ShardStore
 from rigwatch.io.subscriptions import Subscriptions, refusal, subscribed
 
 QUIET_S = 1.0
@@ -21,41 +21,41 @@ QUIET_S = 1.0
 ASK_AGAIN_S = 60.0
 
 
-class Intake:
+class MqttIntake:
     """`on_queued` is told of each rig that has something new in its journal."""
 
     def __init__(
         self,
-        plan: Plan,
-        store: Store,
-        router: Router,
+        spec: ShardSpec,
+        store: ShardStore,
+        router: TopicRouter,
         metrics: Metrics,
         on_queued: Callable[[str], None] = lambda rig: None,
     ) -> None:
-        self._plan, self._store, self._router, self._metrics = plan, store, router, metrics
-        self._journal = Journal(plan, store, router, metrics, on_queued)
+        self._spec, self._store, self._router, self._metrics = spec, store, router, metrics
+        self._journal = JournalWriter(spec, store, router, metrics, on_queued)
         self._dotted = DottedFilters(router.filters)
         self.problems: dict[str, str] = {}
-        self.broker = Trouble("broker", "not subscribed yet")
-        self.disk = Trouble("state")
+        self.broker = Backoff("broker", "not subscribed yet")
+        self.disk = Backoff("state")
 
     async def run(self) -> NoReturn:
         while True:
             try:
                 await self._listen()
             except BrokerError as error:
-                await self.broker.back_off(error)
-            except Unwritable as error:
+                await self.broker.wait(error)
+            except StateUnwritable as error:
                 # We have hung up, so messages wait at the broker and not in our memory.
-                await self.disk.back_off(error)
+                await self.disk.wait(error)
 
-    async def take(self, client: Connection, patience: float = QUIET_S) -> bool:
+    async def receive(self, client: Connection, timeout: float = QUIET_S) -> bool:
         """Store and acknowledge one group of messages. False if the broker had none."""
-        if messages := await client.receive(patience):
+        if messages := await client.receive(timeout):
             for message in messages:
                 if topic := self._dotted.restore(message.topic):
                     message.topic = topic.encode()
-            await self._journal.keep(messages)
+            await self._journal.write(messages)
             client.acknowledge(messages)
         return bool(messages)
 
@@ -71,23 +71,25 @@ class Intake:
                 self._store.note_subscriptions([])
 
     async def _listen(self) -> NoReturn:
-        plan, wanted = self._plan, self._router.filters
+        spec, wanted = self._spec, self._router.filters
         # This also checks the lease: connecting would throw the present owner off the session.
         with self._store.transaction():
             stale = self._store.subscriptions() - wanted
         # Some brokers will not end a subscription that this connection has not made.
         filters = wanted | stale
-        async with subscribed(plan.config.mqtt, filters, plan.session, self.check_session) as held:
+        async with subscribed(spec.config.mqtt, filters, spec.session, self.check_session) as held:
             await held.remove(stale)
             while True:
                 causes = self._record(held)
                 self.broker.clear()
-                await self._take_for(held.client, ASK_AGAIN_S, causes)
+                await self._receive_for(held.client, ASK_AGAIN_S, causes)
                 while not held.refused:
-                    await self._take_for(held.client, ASK_AGAIN_S, {})
+                    await self._receive_for(held.client, ASK_AGAIN_S, {})
                 await held.add(held.refused)
 
-    async def _take_for(self, client: Connection, seconds: float, causes: dict[str, str]) -> None:
+    async def _receive_for(
+        self, client: Connection, seconds: float, causes: dict[str, str]
+    ) -> None:
         """Meanwhile, the rigs in `causes` are told again and again why they get no messages."""
         end, due = time.monotonic() + seconds, 0.0
         # A pause as long as a rig's `silence` would be taken for the end of its losses.
@@ -96,7 +98,7 @@ class Intake:
             if causes and now >= due:
                 self._journal.note_losses(causes)
                 due = now + every
-            await self.take(client, every)
+            await self.receive(client, every)
             self.disk.clear()
 
     def _record(self, held: Subscriptions) -> dict[str, str]:

@@ -10,10 +10,10 @@ from rigwatch.core.wire.limits import Rejected, check_size
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.routing import Router
-from rigwatch.io.state.database import Unwritable
-from rigwatch.io.state.store import Entry, Store
+from rigwatch.daemon.routing import TopicRouter
+from rigwatch.daemon.shard_spec import ShardSpec
+from rigwatch.io.state.database import StateUnwritable
+from rigwatch.io.state.store import JournalEntry, ShardStore
 
 # Fitting a message takes room before it frees any: for its events, a checkpoint and SQLite's log.
 RESERVE_BYTES = 256_000_000
@@ -27,18 +27,18 @@ QUEUE_FULL = (
 )
 
 
-class Journal:
+class JournalWriter:
     """`on_queued` is told of each rig that has something new in its journal."""
 
     def __init__(
         self,
-        plan: Plan,
-        store: Store,
-        router: Router,
+        spec: ShardSpec,
+        store: ShardStore,
+        router: TopicRouter,
         metrics: Metrics,
         on_queued: Callable[[str], None],
     ) -> None:
-        self._plan, self._store, self._router, self._metrics = plan, store, router, metrics
+        self._spec, self._store, self._router, self._metrics = spec, store, router, metrics
         self._on_queued = on_queued
 
     def note_losses(self, causes: Mapping[str, str]) -> None:
@@ -49,16 +49,16 @@ class Journal:
         for rig in causes:
             self._on_queued(rig)
 
-    async def keep(self, messages: Sequence[MQTTMessage]) -> None:
+    async def write(self, messages: Sequence[MQTTMessage]) -> None:
         """Store `messages`. On a disk that is nearly full, wait for fitting to make room."""
         while messages:
             give_up = running_time() + LONGEST_HOLD_S
             while not (count := self._room_for(messages)):
                 self._metrics.held_at = running_time()
                 if running_time() > give_up:
-                    raise Unwritable(f"the disk of {self._store.folder} is nearly full")
+                    raise StateUnwritable(f"the disk of {self._store.folder} is nearly full")
                 await asyncio.sleep(0.02)
-            self._write(messages[:count])
+            self._append(messages[:count])
             messages = messages[count:]
 
     def _room_for(self, messages: Sequence[MQTTMessage]) -> int:
@@ -68,7 +68,7 @@ class Journal:
             if self._store.room() - sum(sizes) > RESERVE_BYTES:
                 return len(messages)
             waiting = self._store.waiting()
-        fitted = self._router.rigs.keys() - self._plan.suspended
+        fitted = self._router.rigs.keys() - self._spec.suspended
         queued = sum(size for rig, size in waiting.items() if rig in fitted)
         for count, size in enumerate(sizes):
             if queued and queued + size > SHORT_QUEUE_BYTES:
@@ -76,13 +76,13 @@ class Journal:
             queued += size
         return len(messages)
 
-    def _write(self, messages: Sequence[MQTTMessage]) -> None:
+    def _append(self, messages: Sequence[MQTTMessage]) -> None:
         store, now = self._store, time.time()
-        room = self._plan.config.limits.queue_mb * 1e6
+        room = self._spec.config.limits.queue_mb * 1e6
         queued: list[tuple[str, bool]] = []
         with store.transaction():
             for message in messages:
-                entry = Entry("message", now, message.topic, bytes(message.payload))
+                entry = JournalEntry("message", now, message.topic, bytes(message.payload))
                 rigs = self._rigs_of(entry)
                 if rigs and (not message.qos or store.is_new(message.mid, *entry[2:], message.dup)):
                     for rig in rigs:
@@ -97,7 +97,7 @@ class Journal:
                 self._metrics.overflow.labels(rig).inc()
                 log.warning("dropping messages, because the rig's queue is full", rig=rig)
 
-    def _rigs_of(self, entry: Entry) -> list[str]:
+    def _rigs_of(self, entry: JournalEntry) -> list[str]:
         """None for a message that is not worth the disk."""
         rigs = [""]
         try:

@@ -14,11 +14,11 @@ from typing import NoReturn
 
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import AlertEvent
+from rigwatch.daemon.backoff import Backoff
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.health import Trouble
 from rigwatch.daemon.logs import log
-from rigwatch.io.sinks import Declined, Refused, Sink
+from rigwatch.io.sinks import DeliveryDeclined, DeliveryRefused, Sink
 from rigwatch.io.state.outages import OutageRecord
 from rigwatch.io.threads import task_group
 
@@ -32,16 +32,16 @@ EVENTS_KEPT = 8
 
 @dataclass(slots=True)
 class _Outage:
-    """`began` and `seen` are by `running_time`. An earlier daemon may have left the end `owed`."""
+    """`began` and `seen` are by `running_time`. It `needs_resolving` once sinks know of it."""
 
     alert: AlertEvent
     began: float
     seen: float
     is_announced: bool = False
-    is_owed: bool = False
+    needs_resolving: bool = False
 
 
-class Outages:
+class OutageAlerts:
     def __init__(self, config: Config) -> None:
         self._lease = config.lease
         self._record = OutageRecord(config.state_dir, config.most_rigs)
@@ -52,13 +52,13 @@ class Outages:
             if rig in self._open:
                 self._end(rig)
             self._begin(rig, since, "Its shard could not work when the daemon was last stopped.")
-            self._open[rig].is_owed = True
+            self._open[rig].needs_resolving = True
 
     def alert(self, rig: str, cause: str | None) -> AlertEvent | None:
         """What to show for a rig that now has this `cause` not to be watched, or none."""
         if cause is None:
             outage = self._open.get(rig)
-            return outage.alert if outage and outage.is_owed else None
+            return outage.alert if outage and outage.needs_resolving else None
         outage = self._open.get(rig) or self._begin(rig, time.time(), cause)
         outage.seen = running_time()
         if outage.alert.message != cause:
@@ -79,11 +79,11 @@ class Outages:
                 if now - outage.seen > LEASES_TO_END * self._lease:
                     self._end(rig)
             elif not outage.is_announced and now - outage.began > LEASES_TO_ANNOUNCE * self._lease:
-                outage.is_announced = outage.is_owed = True
+                outage.is_announced = outage.needs_resolving = True
                 self._send(outage, outage.alert)
-        owed = [each.alert for each in self._open.values() if each.is_owed]
-        owed += [event for _, events in self._unsent for event in events]
-        self._record.write(sorted({(each.rig, each.since) for each in owed}))
+        unresolved = [each.alert for each in self._open.values() if each.needs_resolving]
+        unresolved += [event for _, events in self._unsent for event in events]
+        self._record.write(sorted({(each.rig, each.since) for each in unresolved}))
 
     def acknowledge(self, rig: str, alert_id: str) -> bool:
         """False if the alert is none of ours."""
@@ -92,7 +92,7 @@ class Outages:
             return False
         if not outage.alert.acknowledged:
             outage.alert = replace(outage.alert, acknowledged=True)
-            if outage.is_owed:
+            if outage.needs_resolving:
                 self._send(outage, replace(outage.alert, state="updated"))
         return True
 
@@ -109,7 +109,7 @@ class Outages:
         return self._open[rig]
 
     def _end(self, rig: str) -> None:
-        if (outage := self._open.pop(rig)).is_owed:
+        if (outage := self._open.pop(rig)).needs_resolving:
             message = f"The daemon is working again. Earlier: {outage.alert.message}"
             self._send(outage, replace(outage.alert, state="resolved", message=message))
 
@@ -122,7 +122,7 @@ class Outages:
 
 
 async def _deliver(sink: Sink, events: deque[AlertEvent]) -> NoReturn:
-    trouble = Trouble(sink.name, longest_wait=sink.longest_wait)
+    backoff = Backoff(sink.name, longest_wait=sink.longest_wait)
     while True:
         while not events:
             await asyncio.sleep(0.25)
@@ -132,9 +132,9 @@ async def _deliver(sink: Sink, events: deque[AlertEvent]) -> NoReturn:
                     try:
                         if body := sink.render(event := events[0]):
                             await send([body])
-                    except Refused as error:
+                    except DeliveryRefused as error:
                         log.warning("an event was refused", part=sink.name, why=str(error))
-                    except Declined:
+                    except DeliveryDeclined:
                         # It may never be taken, so other alerts go first.
                         others_first = sorted(events, key=lambda each: each.id == event.id)
                         events.clear()
@@ -142,6 +142,6 @@ async def _deliver(sink: Sink, events: deque[AlertEvent]) -> NoReturn:
                         raise
                     with suppress(ValueError):  # Newer events have pushed it out meanwhile.
                         events.remove(event)
-                    trouble.clear()
+                    backoff.clear()
         except RigwatchError as error:
-            await trouble.back_off(error)
+            await backoff.wait(error)

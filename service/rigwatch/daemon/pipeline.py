@@ -20,8 +20,8 @@ from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.window.footprint import within_memory
 from rigwatch.core.wire import Decoder, Rejected
-from rigwatch.daemon.edits import described, for_baseline, recalibrated
-from rigwatch.io.state.store import Checkpoint, Entry
+from rigwatch.daemon.config_changes import describe_edits, recalibrated, settings_for_old_baseline
+from rigwatch.io.state.store import Checkpoint, JournalEntry
 
 REMOVED = (
     "The rig has been removed from the configuration, or renamed. Its baseline is kept, in case "
@@ -30,7 +30,7 @@ REMOVED = (
 
 
 @dataclass
-class _Stored:
+class _PipelineState:
     """`Checkpoint.pipeline`. While an edit waits, it holds the settings `in_force`, and the
     snapshots of any decoder and monitor that are `learning` under the new ones."""
 
@@ -40,7 +40,7 @@ class _Stored:
 
 
 @dataclass
-class _Stages:
+class _DecoderAndMonitor:
     """A decoder and a monitor, under one set of settings."""
 
     settings: RigConfig
@@ -57,7 +57,7 @@ class _Stages:
     def snapshots(self) -> tuple[bytes, bytes]:
         return self.decoder.snapshot(), self.monitor.snapshot()
 
-    def decode(self, entry: Entry) -> list[Block]:
+    def decode(self, entry: JournalEntry) -> list[Block]:
         blocks = self.decoder.feed(entry.subject, entry.payload, entry.received)
         return list(within_memory(blocks, self.settings))
 
@@ -72,8 +72,8 @@ class Pipeline:
 
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self.rig, self.settings = rig, settings
-        self._current = _Stages(settings, Decoder(rig, settings), Monitor(rig, settings))
-        self._next: _Stages | None = None
+        self._current = _DecoderAndMonitor(settings, Decoder(rig, settings), Monitor(rig, settings))
+        self._replacement: _DecoderAndMonitor | None = None
         self._coverage = Coverage()
         self.heard: float | None = None
 
@@ -96,7 +96,7 @@ class Pipeline:
 
     @classmethod
     def resume(
-        cls, rig: str, settings: RigConfig, checkpoint: Checkpoint, since: Iterable[Entry]
+        cls, rig: str, settings: RigConfig, checkpoint: Checkpoint, since: Iterable[JournalEntry]
     ) -> tuple[Self, list[Event]]:
         """The rig as it was after the entries `since`, and what new `settings` make of it."""
         pipeline = cls(rig, RigConfig.model_validate_json(checkpoint.settings))
@@ -110,23 +110,23 @@ class Pipeline:
         return pipeline, events
 
     def checkpoint(self) -> Checkpoint:
-        stored = _Stored(self._coverage)
+        stored = _PipelineState(self._coverage)
         if self._edits:
             stored.in_force = self._current.settings.model_dump_json()
-            stored.learning = self._next.snapshots() if self._next else None
+            stored.learning = self._replacement.snapshots() if self._replacement else None
         packed = msgspec.msgpack.encode(stored, enc_hook=float)
         return Checkpoint(self.settings.model_dump_json(), *self._current.snapshots(), packed)
 
-    def apply(self, entry: Entry) -> Iterator[Event]:
+    def apply(self, entry: JournalEntry) -> Iterator[Event]:
         """The events that `entry` causes. Raises `Rejected` for a message that cannot be used."""
         match entry.kind:
             case "message":
-                yield from self._take(entry)
+                yield from self._apply_message(entry)
             case "lost":
                 self._coverage.refuse(entry.subject, 0)
-                yield from self._count_useless(entry.received)
+                yield from self._count_unusable(entry.received)
             case "silence":
-                yield from self._fall_silent(entry.received, float(entry.subject))
+                yield from self._apply_silence(entry.received, float(entry.subject))
             case "acknowledge":
                 if any(alert.id == entry.subject for alert in self.monitor.firing):
                     yield from self.monitor.acknowledge(entry.subject)
@@ -145,18 +145,18 @@ class Pipeline:
 
     # Messages
 
-    def _take(self, entry: Entry) -> Iterator[Event]:
+    def _apply_message(self, entry: JournalEntry) -> Iterator[Event]:
         decoder, monitor, coverage = self._current.decoder, self.monitor, self._coverage
         before = dict(decoder.dropped), monitor.dropped
         try:
             blocks = self._current.decode(entry)
         except Rejected as error:
             coverage.refuse(f"They are refused, because {error}.", len(entry.payload))
-            yield from self._count_useless(entry.received)
+            yield from self._count_unusable(entry.received)
             raise
         is_covered = False
         for block in blocks:
-            events = self._hear(block, entry.received)
+            events = self._feed(block, entry.received)
             is_covered = is_covered or self._has_usable_window(events)
             yield from events
         if seconds := sum(len(block) / block.rate for block in blocks):
@@ -165,16 +165,18 @@ class Pipeline:
             coverage.covered(monitor.waiting)
             yield from monitor.watched(entry.received)
         elif blocks or decoder.dropped != before[0]:
-            undecoded = _growth(before[0], decoder.dropped, decoder.sample_seconds)
-            unplaced = _growth(before[1], monitor.dropped, 1 / blocks[0].rate if blocks else 0.0)
+            undecoded = _newly_dropped_seconds(before[0], decoder.dropped, decoder.sample_seconds)
+            unplaced = _newly_dropped_seconds(
+                before[1], monitor.dropped, 1 / blocks[0].rate if blocks else 0.0
+            )
             seconds += sum(undecoded.values())
             dropped = {k: undecoded.get(k, 0) + unplaced.get(k, 0) for k in undecoded | unplaced}
             if coverage.take(seconds, dropped, monitor.waiting):
-                yield from self._count_useless(entry.received)
+                yield from self._count_unusable(entry.received)
         if self._edits:
-            yield from self._learn_next(entry, is_covered)
+            yield from self._train_replacement(entry, is_covered)
 
-    def _hear(self, block: Block, received: float) -> list[Event]:
+    def _feed(self, block: Block, received: float) -> list[Event]:
         """Repeats break no silence: a broker sends a retained message again at each connection."""
         before = sum(self.monitor.dropped.values())
         events = self.monitor.feed(block)
@@ -186,7 +188,7 @@ class Pipeline:
     def _has_usable_window(self, events: Iterable[Event]) -> bool:
         return any(isinstance(e, WindowEvent) and self.monitor.is_usable(e) for e in events)
 
-    def _count_useless(self, received: float) -> list[Event]:
+    def _count_unusable(self, received: float) -> list[Event]:
         coverage, silence = self._coverage, self.settings.silence
         coverage.count_useless(received, silence)
         has_lasted = coverage.has_lasted(silence)
@@ -199,7 +201,7 @@ class Pipeline:
             coverage.since = received
         return events
 
-    def _fall_silent(self, now: float, seconds: float) -> Iterator[Event]:
+    def _apply_silence(self, now: float, seconds: float) -> Iterator[Event]:
         coverage = self._coverage
         cause = self._cause if coverage.messages >= FEWEST_MESSAGES else None
         if cause and coverage.cause != DROPPED["repeated"]:
@@ -207,8 +209,8 @@ class Pipeline:
         yield from (events := self._current.flush())
         if self._has_usable_window(events):
             coverage.covered(self.monitor.waiting)
-        if self._next:
-            self._next.flush()
+        if self._replacement:
+            self._replacement.flush()
         yield from self.monitor.silence(now, seconds, cause)
 
     @property
@@ -221,54 +223,60 @@ class Pipeline:
     def _edits(self) -> str:
         """The edits that are not in force yet."""
         is_current = self._current.settings is self.settings
-        return "" if is_current else described(self._current.settings, self.settings)
+        return "" if is_current else describe_edits(self._current.settings, self.settings)
 
     def _restore(self, checkpoint: Checkpoint) -> list[Event]:
         packed = checkpoint.pipeline
-        stored = msgspec.msgpack.decode(packed, type=_Stored) if packed else _Stored()
+        stored = msgspec.msgpack.decode(packed, type=_PipelineState) if packed else _PipelineState()
         self._coverage, in_force = stored.coverage, self.settings
         if stored.in_force:
             in_force = RigConfig.model_validate_json(stored.in_force)
         if stored.learning:
-            self._next, _ = _Stages.restore(self.rig, self.settings, *stored.learning)
+            self._replacement, _ = _DecoderAndMonitor.restore(
+                self.rig, self.settings, *stored.learning
+            )
         return self._run_under(in_force, checkpoint.decoder, checkpoint.monitor)
 
     def _edit(self, settings: RigConfig) -> list[Event]:
         former, snapshots = self._current.settings, self._current.snapshots()
-        self.settings, self._next = settings, None
-        if (edits := described(former, settings)) and self.monitor.guards:
-            return self._run_under(for_baseline(former, settings), *snapshots)
+        self.settings, self._replacement = settings, None
+        if (edits := describe_edits(former, settings)) and self.monitor.guards:
+            return self._run_under(settings_for_old_baseline(former, settings), *snapshots)
         events = self._run_under(settings, *snapshots)
         if recalibrated(former, settings):
             events += self.monitor.rebaseline(f"The setting of {edits} has changed")
         return events
 
     def _run_under(self, settings: RigConfig, decoder: bytes, monitor: bytes) -> list[Event]:
-        self._current, events = _Stages.restore(self.rig, settings, decoder, monitor)
+        self._current, events = _DecoderAndMonitor.restore(self.rig, settings, decoder, monitor)
         self.monitor.expect_recalibrated(recalibrated(settings, self.settings))
         return events
 
-    def _learn_next(self, entry: Entry, has_window: bool) -> list[Event]:
+    def _train_replacement(self, entry: JournalEntry, has_window: bool) -> list[Event]:
         """Give a message to the monitor that learns under the new settings, or begin or end it."""
         current, is_unchanged = self._current, has_window and self.monitor.is_unchanged
         if current.monitor.has_changed:
-            self._next = None
-        elif self._next:
+            self._replacement = None
+        elif self._replacement:
             with suppress(Rejected):
-                for block in self._next.decode(entry):
-                    self._next.monitor.feed(block)
-            if is_unchanged and self._next.monitor.baseline:
+                for block in self._replacement.decode(entry):
+                    self._replacement.monitor.feed(block)
+            if is_unchanged and self._replacement.monitor.baseline:
                 why = f"The edit of {self._edits} is in force, with the rig unchanged."
-                self._current, self._next = self._next, None
+                self._current, self._replacement = self._replacement, None
                 self._coverage.covered(self.monitor.waiting)
                 return self.monitor.take_over(current.monitor, why)
         elif is_unchanged:
             decoder = Decoder.restore(self.rig, self.settings, current.decoder.snapshot())
-            self._next = _Stages(self.settings, decoder, Monitor(self.rig, self.settings))
+            self._replacement = _DecoderAndMonitor(
+                self.settings, decoder, Monitor(self.rig, self.settings)
+            )
         return []
 
 
-def _growth(before: dict[str, int], after: dict[str, int], seconds: float) -> dict[str, float]:
+def _newly_dropped_seconds(
+    before: dict[str, int], after: dict[str, int], seconds: float
+) -> dict[str, float]:
     """The sample time that has been dropped, by reason, where one sample takes `seconds`."""
     grown = Counter(after) - Counter(before)
     return {reason: count * seconds for reason, count in grown.items()}

@@ -17,9 +17,9 @@ from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any
 
-from rigwatch.daemon.agent import Agent
-from rigwatch.daemon.host import Lost
-from rigwatch.daemon.plan import Plan
+from rigwatch.daemon.host import ShardUnreachable
+from rigwatch.daemon.shard_runner import ShardRunner
+from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.io.threads import in_thread
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -27,19 +27,19 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _REUSE_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**24))
 
 
-class Processes:
+class ProcessHost:
     async def capacity(self) -> int:
         return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
-    async def start(self, plan: Plan) -> "_Child":
+    async def start(self, spec: ShardSpec) -> "_ShardProcess":
         try:
-            return _Child(plan)
+            return _ShardProcess(spec)
         except OSError as error:
-            raise Lost(f"no process could be started: {error}") from None
+            raise ShardUnreachable(f"no process could be started: {error}") from None
 
 
-class _Child:
-    def __init__(self, plan: Plan) -> None:
+class _ShardProcess:
+    def __init__(self, spec: ShardSpec) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as shard; shard.serve()"],
             stdin=subprocess.PIPE,
@@ -48,23 +48,23 @@ class _Child:
             start_new_session=True,  # Ctrl-C is for the supervisor, which stops us in good order.
         )
         assert self._process.stdin
-        self._questions = _outlet(self._process.stdin)
-        self._questions.put(plan)
+        self._requests = _pickle_writer(self._process.stdin)
+        self._requests.put(spec)
         self._numbers = itertools.count()
         self._open: dict[int, Future[Any]] = {}
         self._ended = asyncio.create_task(in_thread(self._read_answers), name="answers")
 
-    async def ask(self, question: str, *arguments: str) -> Any:
+    async def ask(self, method: str, *arguments: str) -> Any:
         number = next(self._numbers)
         self._open[number] = Future()
         self._open[number].set_running_or_notify_cancel()
         answer = asyncio.wrap_future(self._open[number])
-        self._questions.put((number, question, arguments))
+        self._requests.put((number, method, arguments))
         try:
             await asyncio.wait([answer, self._ended], return_when=asyncio.FIRST_COMPLETED)
             if answer.done():
                 return answer.result()
-            raise Lost(f"its process ended with status {self._ended.result()}")
+            raise ShardUnreachable(f"its process ended with status {self._ended.result()}")
         finally:
             answer.cancel()
             del self._open[number]
@@ -72,17 +72,17 @@ class _Child:
     def should_move(self) -> bool:
         return False
 
-    async def dismiss(self) -> None:
-        self._questions.put(None)
+    async def stop(self) -> None:
+        self._requests.put(None)
         await asyncio.wait([self._ended])
 
-    def abandon(self) -> None:
-        self._questions.put(None)
+    def kill(self) -> None:
+        self._requests.put(None)
         self._process.kill()
 
     def _read_answers(self) -> int:
         assert self._process.stdout
-        for number, error, result in _inlet(self._process.stdout):
+        for number, error, result in _read_pickles(self._process.stdout):
             if answer := self._open.get(number):
                 answer.set_exception(error) if error else answer.set_result(result)
         return self._process.wait()
@@ -90,12 +90,12 @@ class _Child:
 
 def serve() -> None:
     """A shard's whole process."""
-    answers = _outlet(os.fdopen(os.dup(1), "wb"))
+    answers = _pickle_writer(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
-    questions = _inlet(os.fdopen(os.dup(0), "rb"))
-    if not (plan := next(questions, None)):
+    requests = _read_pickles(os.fdopen(os.dup(0), "rb"))
+    if not (spec := next(requests, None)):
         return
-    agent = Agent(plan)
+    runner = ShardRunner(spec)
 
     def reply(number: int, answer: Future[object]) -> None:
         if not answer.cancelled():
@@ -104,22 +104,22 @@ def serve() -> None:
 
     def listen() -> None:
         with suppress(RuntimeError):  # The agent has stopped.
-            for number, question, arguments in questions:
-                agent.ask(question, arguments).add_done_callback(partial(reply, number))
-        agent.dismiss()
+            for number, method, arguments in requests:
+                runner.ask(method, arguments).add_done_callback(partial(reply, number))
+        runner.stop()
 
     threading.Thread(target=listen, daemon=True).start()
-    agent.run()
+    runner.run()
     os._exit(0)  # All is saved, and a thread may be stuck in a call to a dead server.
 
 
-def _inlet(pipe: IO[bytes]) -> Iterator[Any]:
+def _read_pickles(pipe: IO[bytes]) -> Iterator[Any]:
     with pipe, suppress(EOFError, pickle.UnpicklingError):
         while True:
             yield pickle.load(pipe)
 
 
-def _outlet(pipe: IO[bytes]) -> SimpleQueue[object]:
+def _pickle_writer(pipe: IO[bytes]) -> SimpleQueue[object]:
     """A queue that a thread writes to `pipe`, so that nobody waits on a full one. None ends it."""
     queue: SimpleQueue[object] = SimpleQueue()
 

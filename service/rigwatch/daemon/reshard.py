@@ -12,18 +12,18 @@ and 2 is received twice, and its second copy is dropped like any other repeat.
 from contextlib import ExitStack, closing
 
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.intake import Intake
+from rigwatch.daemon.intake import MqttIntake
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.daemon.plan import Plan
+from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.io.mqtt import connect
-from rigwatch.io.state.layout import Layout, Layouts
-from rigwatch.io.state.store import Store
+from rigwatch.io.state.layout import LayoutStore, ShardLayout
+from rigwatch.io.state.store import ShardStore
 from rigwatch.io.subscriptions import subscribed
 from rigwatch.io.threads import in_thread, task_group
 
 
-async def settle(config: Config, layouts: Layouts, shards: int) -> Layout:
+async def ensure_layout(config: Config, layouts: LayoutStore, shards: int) -> ShardLayout:
     """The live layout, once it has `shards` shards and is the only one."""
     while True:
         live = layouts.live()
@@ -40,40 +40,40 @@ async def settle(config: Config, layouts: Layouts, shards: int) -> Layout:
             await _discard(config, layouts, others[0])
 
 
-async def _move(config: Config, layouts: Layouts, old: Layout, new: Layout) -> None:
+async def _move(config: Config, layouts: LayoutStore, old: ShardLayout, new: ShardLayout) -> None:
     log.info("moving rigs to a new number of shards", old=old.shards, new=new.shards)
     with ExitStack() as stack:
         # Taking the leases shuts out any shard that an earlier supervisor left running.
         stores = [
-            stack.enter_context(closing(await in_thread(Store, old.folder_of(shard))))
+            stack.enter_context(closing(await in_thread(ShardStore, old.folder_of(shard))))
             for shard in range(old.shards)
         ]
         for shard in range(new.shards):
-            plan = Plan(config, new, shard)
-            async with subscribed(config.mqtt, plan.router().filters, plan.session):
+            spec = ShardSpec(config, new, shard)
+            async with subscribed(config.mqtt, spec.router().filters, spec.session):
                 pass
         async with task_group() as tasks:
             for shard, store in enumerate(stores):
-                tasks.create_task(_drain(Plan(config, old, shard), store), name="drain")
+                tasks.create_task(_drain(ShardSpec(config, old, shard), store), name="drain")
         await in_thread(layouts.switch_to, new, stores)
 
 
-async def _drain(plan: Plan, store: Store) -> None:
-    intake = Intake(plan, store, router := plan.router(), Metrics(plan.shard))
+async def _drain(spec: ShardSpec, store: ShardStore) -> None:
+    intake = MqttIntake(spec, store, router := spec.router(), Metrics(spec.shard))
     with store.transaction():
         filters = store.subscriptions() | router.filters
-    async with subscribed(plan.config.mqtt, filters, plan.session, intake.check_session) as held:
-        client, allowed = held.client, [*held.granted, plan.session][:1]
+    async with subscribed(spec.config.mqtt, filters, spec.session, intake.check_session) as held:
+        client, allowed = held.client, [*held.granted, spec.session][:1]
         await held.remove(filters)
         while True:
-            if not await intake.take(client):
+            if not await intake.receive(client):
                 # A round trip, so that a broker that is only slow is not taken for empty.
                 await client.unsubscribe(allowed)
-                if not await intake.take(client, patience=0):
+                if not await intake.receive(client, timeout=0):
                     return
 
 
-async def _discard(config: Config, layouts: Layouts, layout: Layout) -> None:
+async def _discard(config: Config, layouts: LayoutStore, layout: ShardLayout) -> None:
     for shard in range(layout.shards):
         async with connect(config.mqtt, layout.session_of(shard)):
             pass

@@ -11,7 +11,7 @@ from rigwatch.core.wire import Decoder, Rejected, matches, rig_of, subscriptions
 from rigwatch.daemon.config import Config
 
 
-class Places(Protocol):
+class Slots(Protocol):
     """The rigs that one wildcard has let in."""
 
     names: set[str]
@@ -19,15 +19,15 @@ class Places(Protocol):
     def admit(self, rig: str) -> bool: ...
 
 
-class Router:
+class TopicRouter:
     """`rigs` holds the settings of the rigs that are `ours`, and grows as wildcards admit more."""
 
     def __init__(
-        self, config: Config, ours: Callable[[str], bool], places: Callable[[str, int], Places]
+        self, config: Config, ours: Callable[[str], bool], slots_of: Callable[[str, int], Slots]
     ) -> None:
         self._ours = ours
         self._named = {name: rig for name, rig in config.rigs.items() if not rig.max_rigs}
-        self.wildcards: list[tuple[RigConfig, Places]] = []
+        self.wildcards: list[tuple[RigConfig, Slots]] = []
         self.filters: set[str] = set()
         self.rigs = {name: rig for name, rig in self._named.items() if ours(name)}
         self._listeners = defaultdict[str, list[str]](list)
@@ -38,9 +38,9 @@ class Router:
         self._patterns = [each for each in self._listeners if set(each) & set("+#")]
         for table, rig in config.rigs.items():
             if rig.max_rigs:
-                self.wildcards.append((rig, members := places(table, rig.max_rigs)))
+                self.wildcards.append((rig, slots := slots_of(table, rig.max_rigs)))
                 self.filters.update(subscriptions(table, rig))
-                for name in filter(ours, sorted(members.names - self._named.keys())):
+                for name in filter(ours, sorted(slots.names - self._named.keys())):
                     self.rigs.setdefault(name, rig)
 
     def route(self, topic: str, payload: bytes | None = None) -> list[str]:
@@ -50,20 +50,20 @@ class Router:
         """
         filters = [topic, *(each for each in self._patterns if matches(each, topic))]
         rigs = [rig for each in filters for rig in self._listeners.get(each, ())]
-        for settings, members in self.wildcards:
+        for settings, slots in self.wildcards:
             name = rig_of(settings, topic)
             if name and self._ours(name) and name not in rigs:
                 try:
                     if name in self.rigs or _is_a_rig(name, settings, topic, payload):
-                        rigs.append(self._admit(name, settings, members))
+                        rigs.append(self._admit(name, settings, slots))
                 except Rejected:
                     if not rigs:
                         raise
         return list(dict.fromkeys(rigs))
 
-    def _admit(self, name: str, settings: RigConfig, members: Places) -> str:
+    def _admit(self, name: str, settings: RigConfig, slots: Slots) -> str:
         if name not in self.rigs:
-            if not members.admit(name):
+            if not slots.admit(name):
                 raise Rejected("too_many_rigs", f"max_rigs is {settings.max_rigs}")
             self.rigs[name] = settings
         if self.rigs[name] is not settings:

@@ -10,7 +10,7 @@ import uvicorn
 from rigwatch.config.web import WebSettings
 from rigwatch.core.errors import RigwatchError
 from rigwatch.web.app import create_app
-from rigwatch.web.fleet import Faults, Fleet
+from rigwatch.web.fleet import FaultInjector, Fleet
 
 
 class _Server(uvicorn.Server):
@@ -29,7 +29,7 @@ def listen(settings: WebSettings) -> socket.socket:
 
 
 async def serve(
-    port: socket.socket, fleet: Fleet, settings: WebSettings, faults: Faults | None
+    port: socket.socket, fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
 ) -> None:
     """Serve until cancelled."""
     options = uvicorn.Config(

@@ -12,19 +12,19 @@ from prometheus_client import Metric
 
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event, WindowEvent
+from rigwatch.daemon.backoff import commit
+from rigwatch.daemon.batch import BatchRunner, LiveRig
 from rigwatch.daemon.clock import running_time
-from rigwatch.daemon.delivery import Courier
-from rigwatch.daemon.fitting import SUSPENDED, Fitter
-from rigwatch.daemon.health import commit
-from rigwatch.daemon.host import Lost
-from rigwatch.daemon.intake import Intake
+from rigwatch.daemon.delivery import SinkWorker
+from rigwatch.daemon.fitting import SUSPENDED, FitScheduler
+from rigwatch.daemon.host import ShardUnreachable
+from rigwatch.daemon.intake import MqttIntake
 from rigwatch.daemon.journal import QUEUE_FULL
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.turn import LiveRig, Turns
-from rigwatch.io.state.evidence import Evidence
-from rigwatch.io.state.store import Entry, Store
+from rigwatch.daemon.shard_spec import ShardSpec
+from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch.io.threads import task_group
 from rigwatch.web.fleet import MAX_ALERTS, MAX_RETIRED, RigDetail, RigSummary
 
@@ -43,17 +43,19 @@ HELD_BACK = (
 
 
 class Shard:
-    def __init__(self, plan: Plan, store: Store) -> None:
-        config = plan.config
-        self._plan, self._store = plan, store
-        self._metrics = metrics = Metrics(plan.shard)
-        self._router = router = plan.router()
+    def __init__(self, spec: ShardSpec, store: ShardStore) -> None:
+        config = spec.config
+        self._spec, self._store = spec, store
+        self._metrics = metrics = Metrics(spec.shard)
+        self._router = router = spec.router()
         sinks = list(config.sinks())
-        turns = Turns(sinks, Evidence(config.state_dir), config.limits.evidence_mb * 1e6, metrics)
-        self._fitter = Fitter(plan, store, router, turns, self._on_stored)
-        self._intake = Intake(plan, store, router, metrics, self._fitter.wake)
-        self._couriers = [Courier(sink, store, metrics) for sink in sinks]
-        self._untold: list[Event] = []
+        runner = BatchRunner(
+            sinks, EvidenceStore(config.state_dir), config.limits.evidence_mb * 1e6, metrics
+        )
+        self._fitter = FitScheduler(spec, store, router, runner, self._on_stored)
+        self._intake = MqttIntake(spec, store, router, metrics, self._fitter.wake)
+        self._sink_workers = [SinkWorker(sink, store, metrics) for sink in sinks]
+        self._new_events: list[Event] = []
 
     async def load(self) -> None:
         def forward() -> dict[str, int]:
@@ -62,49 +64,49 @@ class Shard:
                     self._store.forward(sink.address, sink.name)
             return self._store.depths()
 
-        sinks = [courier.sink for courier in self._couriers]
+        sinks = [worker.sink for worker in self._sink_workers]
         depths = await commit(self._store, self._fitter.disk, forward)
         await self._fitter.load()
         for name in sorted(depths.keys() - {sink.name for sink in sinks}):
             if depths[name]:
                 log.warning("no longer configured, so its events wait", part=name, n=depths[name])
 
-    async def run(self, dismissed: asyncio.Event) -> None:
-        """Work until `dismissed`. Then stop each part in turn, from the broker's end."""
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Work until `stopping`. Then stop each part in turn, from the broker's end."""
         async with task_group() as tasks:
             intake = tasks.create_task(self._intake.run(), name="intake")
             fitting = tasks.create_task(self._fitter.run(), name="fitting")
-            deliveries = [tasks.create_task(c.run(), name=c.sink.name) for c in self._couriers]
-            await dismissed.wait()
+            deliveries = [tasks.create_task(c.run(), name=c.sink.name) for c in self._sink_workers]
+            await stopping.wait()
             intake.cancel()
             self._fitter.finish(LAST_FITS_S)
             await asyncio.wait([fitting], timeout=LAST_FITS_S + LAST_SAVES_S)
-            for courier in self._couriers:
-                courier.finish()
+            for worker in self._sink_workers:
+                worker.finish()
             await asyncio.wait(deliveries, timeout=LAST_DELIVERIES_S)
             for task in (fitting, *deliveries):
                 task.cancel()
 
     def _on_stored(self, events: list[Event]) -> None:
         if events:
-            for courier in self._couriers:
-                courier.wake()
-        if self._plan.narrated:
-            self._untold += events
+            for worker in self._sink_workers:
+                worker.wake()
+        if self._spec.forwards_events:
+            self._new_events += events
 
     def problems(self) -> dict[str, str]:
-        """What is wrong with each part. Raises `Lost` if only a restart will help."""
+        """What is wrong with each part. Raises `ShardUnreachable` if only a restart will help."""
         if self._fitter.is_hung:
             self._store.marker.leave()
-            raise Lost("a fit has hung")
-        disks = [self._intake.disk, self._fitter.disk, *(each.disk for each in self._couriers)]
+            raise ShardUnreachable("a fit has hung")
+        disks = [self._intake.disk, self._fitter.disk, *(each.disk for each in self._sink_workers)]
         problems = {each.part: each.why for each in (self._intake.broker, *disks) if each.why}
         # SQLite writes over its own old pages for a while, so a commit proves little.
         with suppress(OSError):
-            if shutil.disk_usage(self._plan.folder).free < FULL_BYTES:
-                problems["state"] = f"cannot write to {self._plan.folder}: the disk is full"
+            if shutil.disk_usage(self._spec.folder).free < FULL_BYTES:
+                problems["state"] = f"cannot write to {self._spec.folder}: the disk is full"
         problems |= self._intake.problems
-        return problems | {f"rig {rig}": SUSPENDED for rig in self._plan.suspended}
+        return problems | {f"rig {rig}": SUSPENDED for rig in self._spec.suspended}
 
     def _is_holding_back(self) -> bool:
         """Whether messages may be waiting at the broker for want of room on our disk."""
@@ -113,14 +115,14 @@ class Shard:
 
     # The questions
 
-    async def pulse(self) -> tuple[dict[str, str], list[Event]]:
-        """The `problems` and, if the plan is `narrated`, the latest events."""
+    async def heartbeat(self) -> tuple[dict[str, str], list[Event]]:
+        """The `problems` and, if the plan is `forwards_events`, the latest events."""
         if self._is_holding_back():
-            self._fitter.excuse_silence()
-        problems, events, self._untold = self.problems(), self._untold, []
+            self._fitter.restart_silence_timers()
+        problems, events, self._new_events = self.problems(), self._new_events, []
         return problems, events
 
-    async def hindrances(self) -> list[tuple[str, str | None]]:
+    async def unwatched_causes(self) -> list[tuple[str, str | None]]:
         """Each rig, and what in the shard keeps it from being watched now, if anything."""
         with self._store.transaction():
             waiting_since = self._store.waiting_since()
@@ -128,7 +130,7 @@ class Shard:
         now, clock = time.time(), running_time()
 
         def cause(rig: str) -> str | None:
-            if rig in self._plan.suspended:
+            if rig in self._spec.suspended:
                 return f"It is suspended: {SUSPENDED}."
             if clock - dropped_at.get(rig, -math.inf) < RECENT_S:
                 return QUEUE_FULL
@@ -143,12 +145,12 @@ class Shard:
         with self._store.transaction():
             waiting, depths = self._store.waiting(), self._store.depths()
         for rig in self._router.rigs:
-            metrics.start_rig(rig, self._plan.config.most_rigs)
+            metrics.start_rig(rig, self._spec.config.most_rigs)
             metrics.queue.labels(rig).set(waiting.get(rig, 0))
-        for courier in self._couriers:
-            metrics.outbox.labels(name := courier.sink.name).set(depths.get(name, 0))
+        for worker in self._sink_workers:
+            metrics.outbox.labels(name := worker.sink.name).set(depths.get(name, 0))
             metrics.start_sink(name)
-            metrics.sink_up.labels(name).set(courier.outage.why is None)
+            metrics.sink_up.labels(name).set(worker.outage.why is None)
         return metrics.collect()
 
     async def summaries(self) -> list[RigSummary]:
@@ -166,11 +168,11 @@ class Shard:
     async def acknowledge(self, rig: str, alert_id: str) -> None:
         if all(alert.id != alert_id for alert in self._live(rig).summary.firing):
             raise InputError(f"Rig {rig!r} has no firing alert {alert_id!r}")
-        await self._fitter.command(rig, Entry("acknowledge", time.time(), alert_id))
+        await self._fitter.command(rig, JournalEntry("acknowledge", time.time(), alert_id))
 
     async def rebaseline(self, rig: str) -> None:
         self._live(rig)
-        await self._fitter.command(rig, Entry("rebaseline", time.time()))
+        await self._fitter.command(rig, JournalEntry("rebaseline", time.time()))
 
     def _live(self, rig: str) -> LiveRig:
         if rig not in self._fitter.live:

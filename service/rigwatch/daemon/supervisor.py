@@ -7,18 +7,18 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from rigwatch.core.events import Event
 from rigwatch.daemon.cluster import on_cluster
 from rigwatch.daemon.config import Config, preflight
-from rigwatch.daemon.fleet import Shards
-from rigwatch.daemon.host import Host, Lost
-from rigwatch.daemon.keeper import Keeper
+from rigwatch.daemon.fleet import ShardedFleet
+from rigwatch.daemon.host import ShardHost, ShardUnreachable
 from rigwatch.daemon.logs import log, start_logging
-from rigwatch.daemon.plan import Plan
-from rigwatch.daemon.processes import Processes
-from rigwatch.daemon.reshard import settle
+from rigwatch.daemon.processes import ProcessHost
+from rigwatch.daemon.reshard import ensure_layout
+from rigwatch.daemon.shard_spec import ShardSpec
+from rigwatch.daemon.shard_supervisor import ShardSupervisor
 from rigwatch.io.mqtt import BrokerError
-from rigwatch.io.state.database import Unwritable
-from rigwatch.io.state.layout import Layouts
+from rigwatch.io.state.database import StateUnwritable
+from rigwatch.io.state.layout import LayoutStore
 from rigwatch.io.threads import task_group
-from rigwatch.web.fleet import Faults
+from rigwatch.web.fleet import FaultInjector
 
 
 @asynccontextmanager
@@ -27,8 +27,8 @@ async def running(
     *,
     cluster: str | None = None,
     on_event: Callable[[Event], None] | None = None,
-    faults: Faults | None = None,
-) -> AsyncIterator[Shards]:
+    faults: FaultInjector | None = None,
+) -> AsyncIterator[ShardedFleet]:
     """Run the daemon for the length of the block, and then stop it in good order.
 
     `cluster` is the address of a Dask scheduler. `on_event` is told of each stored event.
@@ -38,11 +38,11 @@ async def running(
 
     preflight(config)
     start_logging(config.log)
-    fleet = Shards(config)
+    fleet = ShardedFleet(config)
     async with AsyncExitStack() as stack:
-        layouts = stack.enter_context(closing(Layouts(config.state_dir)))
+        layouts = stack.enter_context(closing(LayoutStore(config.state_dir)))
         port = stack.enter_context(listen(config.web))
-        host = await stack.enter_async_context(on_cluster(cluster)) if cluster else Processes()
+        host = await stack.enter_async_context(on_cluster(cluster)) if cluster else ProcessHost()
         tasks = await stack.enter_async_context(task_group())
         parts = [
             tasks.create_task(_supervise(config, layouts, host, fleet, on_event), name="shards"),
@@ -57,23 +57,31 @@ async def running(
 
 async def _supervise(
     config: Config,
-    layouts: Layouts,
-    host: Host,
-    fleet: Shards,
+    layouts: LayoutStore,
+    host: ShardHost,
+    fleet: ShardedFleet,
     on_event: Callable[[Event], None] | None,
 ) -> None:
     while True:
         try:
             shards = config.shards or max(1, min(await host.capacity(), config.most_rigs))
-            layout = await settle(config, layouts, shards)
+            layout = await ensure_layout(config, layouts, shards)
             break
-        except (Lost, BrokerError, Unwritable, OSError, sqlite3.OperationalError) as error:
-            await fleet.starting.back_off(error)
-    plans = [Plan(config, layout, shard, on_event is not None) for shard in range(layout.shards)]
-    fleet.keepers = [Keeper(host, plan, on_event) for plan in plans]
+        except (
+            ShardUnreachable,
+            BrokerError,
+            StateUnwritable,
+            OSError,
+            sqlite3.OperationalError,
+        ) as error:
+            await fleet.starting.wait(error)
+    specs = [
+        ShardSpec(config, layout, shard, on_event is not None) for shard in range(layout.shards)
+    ]
+    fleet.supervisors = [ShardSupervisor(host, spec, on_event) for spec in specs]
     fleet.starting.clear()
     async with task_group() as tasks:
-        for keeper in fleet.keepers:
-            tasks.create_task(keeper.keep(), name=f"shard {keeper.plan.shard}")
+        for supervisor in fleet.supervisors:
+            tasks.create_task(supervisor.run(), name=f"shard {supervisor.spec.shard}")
         await fleet.ready()
         log.info("ready", shards=layout.shards, broker=config.mqtt.url)

@@ -57,13 +57,15 @@ def spread(
 
         try:
             client.wait_for_workers(1, timeout=6 * CONNECT_S)
-            futures = [client.submit(partial(_alone, work, each), pure=False) for each in items]
+            futures = [
+                client.submit(partial(_single_threaded, work, each), pure=False) for each in items
+            ]
             while futures:
                 yield futures.pop(0).result()
         except (TimeoutError, CancelledError, KilledWorker) as error:
             raise RigwatchError(f"the cluster at {cluster} failed: {error}") from None
 
 
-def _alone(work: Callable[[Item], Result], item: Item) -> Result:
+def _single_threaded(work: Callable[[Item], Result], item: Item) -> Result:
     threadpool_limits(1)
     return work(item)

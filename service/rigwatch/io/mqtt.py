@@ -35,7 +35,7 @@ class BrokerError(RigwatchError):
     """The broker could not be reached, refused us, or went away."""
 
 
-class HungUp(BrokerError):
+class BrokerDisconnected(BrokerError):
     """The connection ended. In MQTT 3.1.1 this is also how a broker refuses a packet."""
 
 
@@ -83,16 +83,16 @@ class Connection:
         self._most_in_flight = 1
         self._answers: dict[int, Any] = {}
         self._ended: str | None = None
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
     async def open(self) -> None:
-        dial = self._loop.run_in_executor(None, self._dial)
+        connecting = self._loop.run_in_executor(None, self._connect_socket)
         try:
-            failure = await asyncio.shield(dial)
+            failure = await asyncio.shield(connecting)
         except asyncio.CancelledError:
             # The thread goes on to open the socket.
-            dial.add_done_callback(lambda _: self._close_socket())
+            connecting.add_done_callback(lambda _: self._close_socket())
             raise
         if failure:
             raise BrokerError(self._about(failure))
@@ -103,7 +103,7 @@ class Connection:
                 raise BrokerError(self._about(f"it refused the login: {reason}"))
         except BaseException as error:
             self.close()
-            if isinstance(error, HungUp):
+            if isinstance(error, BrokerDisconnected):
                 raise BrokerError(self._about(f"it hung up; {NO_LOGIN}")) from None
             raise
         self.resumed = flags.session_present
@@ -134,15 +134,15 @@ class Connection:
         for each in sent:
             await self._answer(each.mid)
 
-    async def receive(self, patience: float) -> list[MQTTMessage]:
-        """The next group of messages, which is empty if none comes in `patience` seconds."""
+    async def receive(self, timeout: float) -> list[MQTTMessage]:
+        """The next group of messages, which is empty if none comes in `timeout` seconds."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience) as deadline:
+            async with asyncio.timeout(timeout) as deadline:
                 while not self._inbox:
-                    await self._news()
+                    await self._wait_for_change()
                 deadline.reschedule(self._loop.time() + GROUP_WAIT_S)
                 while not (self._has_group() or self._ended):
-                    await self._news()
+                    await self._wait_for_change()
         self._most_in_flight = max(self._most_in_flight, self._unacknowledged)
         group, self._inbox, self._unacknowledged = self._inbox, [], 0
         return group
@@ -160,25 +160,25 @@ class Connection:
 
     def _check(self) -> None:
         if self._ended:
-            raise HungUp(self._about(self._ended))
+            raise BrokerDisconnected(self._about(self._ended))
 
-    async def _news(self) -> None:
+    async def _wait_for_change(self) -> None:
         self._check()
-        self._stirred.clear()
-        await self._stirred.wait()
+        self._changed.clear()
+        await self._changed.wait()
 
     async def _answer(self, packet: int | None) -> Any:
         try:
             async with asyncio.timeout(TIMEOUT_S):
                 while packet not in self._answers:
-                    await self._news()
+                    await self._wait_for_change()
         except TimeoutError:
             raise BrokerError(self._about(f"no answer in {TIMEOUT_S} s")) from None
         return self._answers.pop(packet)
 
     # The socket
 
-    def _dial(self) -> OSError | None:
+    def _connect_socket(self) -> OSError | None:
         """This blocks on the host's name and on TLS, so it runs in a thread, with no callbacks."""
         try:
             self._client.connect(*address_of(self._broker), KEEPALIVE_S)
@@ -190,7 +190,7 @@ class Connection:
         """See "External event loop support" in paho-mqtt's manual."""
         client, loop = self._client, self._loop
         if not (sock := cast(socket.socket | None, client.socket())):
-            raise HungUp
+            raise BrokerDisconnected
         # Acknowledgements are tiny, and the broker sends nothing more until it has them.
         with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -233,17 +233,17 @@ class Connection:
 
     def _on_answer(self, packet: int, answer: object) -> None:
         self._answers[packet] = answer
-        self._stirred.set()
+        self._changed.set()
 
     def _on_message(self, message: MQTTMessage) -> None:
         self._inbox.append(message)
         self._unacknowledged += message.qos > 0
         if len(self._inbox) == 1 or self._has_group():
-            self._stirred.set()
+            self._changed.set()
 
     def _end(self, why: str) -> None:
         self._ended = self._ended or why
-        self._stirred.set()
+        self._changed.set()
         if self._timer:
             self._timer.cancel()
         self._close_socket()

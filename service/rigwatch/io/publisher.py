@@ -32,7 +32,7 @@ MAX_VALUES = 40_000
 FEWER_VALUES = 4_000
 
 # Every failure also arrives as an exception, which is reported once, with its context.
-_UNHEARD = logging.Logger("mqtt", logging.CRITICAL)
+_SILENT_LOGGER = logging.Logger("mqtt", logging.CRITICAL)
 
 
 async def publish(
@@ -92,7 +92,7 @@ def _client(broker: MqttSettings) -> aiomqtt.Client:
         identifier=new_client_id(),
         keepalive=KEEPALIVE_S,
         timeout=TIMEOUT_S,
-        logger=_UNHEARD,
+        logger=_SILENT_LOGGER,
         socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     )
 

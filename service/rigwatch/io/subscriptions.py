@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from rigwatch.config import MqttSettings
-from rigwatch.io.mqtt import Connection, HungUp, connect
+from rigwatch.io.mqtt import BrokerDisconnected, Connection, connect
 
 # AWS IoT Core takes no more in one packet, and by default no more in one session.
 FILTERS_AT_ONCE = 8
@@ -39,7 +39,7 @@ class Subscriptions:
                 # RabbitMQ also fails the filters after a refused one, and then hangs up.
                 for each in [each for each, qos in answers.items() if qos is None]:
                     answers |= await self.client.subscribe([each])
-            except HungUp:
+            except BrokerDisconnected:
                 self.hang_ups.update(dict.fromkeys(batch, int(len(batch) == 1)))
                 raise
             for each, qos in answers.items():
@@ -78,7 +78,7 @@ async def subscribed(
                 await held.add(set(filters) - suspects)
                 for each in sorted(suspects - refused):
                     await held.add([each])
-            except HungUp:
+            except BrokerDisconnected:
                 continue
             yield held
             return

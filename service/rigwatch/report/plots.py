@@ -94,12 +94,12 @@ def _fit(found: Found, measured: Array, predicted: Array, force: str) -> Plot:
     """The predictive mean and spread of Fuentes' eq. 19 and 20."""
     chosen = found.rows[found.fit.columns]
     variance = np.einsum("in,ij,jn->n", chosen, found.fit.covariance, chosen)
-    doubt = 3 * np.sqrt(variance + np.mean((measured - predicted) ** 2))
+    margin = 3 * np.sqrt(variance + np.mean((measured - predicted) ** 2))
     time = np.arange(len(measured)) / found.row_rate
     plot = figure(
         "time (s)",
         force,
-        band(time, predicted - doubt, predicted + doubt, "3σ"),
+        band(time, predicted - margin, predicted + margin, "3σ"),
         line(time, predicted, "predicted"),
         go.Scatter(x=time, y=measured, name="measured", mode="markers", marker=_DOTS),
         xaxis_range=[0, time[:FIRST_ROWS][-1]],

@@ -19,16 +19,16 @@ from rigwatch.config.web import WebSettings
 from rigwatch.core.equation import Json
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.web import views
-from rigwatch.web.fleet import Faults, Fleet
-from rigwatch.web.guard import Guard, access
+from rigwatch.web.access import AccessMiddleware, access
+from rigwatch.web.fleet import FaultInjector, Fleet
 
 STATIC = Path(__file__).parent / "static"
-SHARED_FOR_S = 0.5
+CACHE_S = 0.5
 
 Text = Annotated[str, Body(embed=True)]
 
 
-class _SharedViews:
+class _ResponseCache:
     """Viewers of the same thing share one answer, so that a crowd costs the rigs no more."""
 
     def __init__(self) -> None:
@@ -41,14 +41,14 @@ class _SharedViews:
         now = time.monotonic()
         self._answers = {at: each for at, each in self._answers.items() if each[0] > now}
         if key not in self._answers:
-            self._answers[key] = now + SHARED_FOR_S, asyncio.create_task(encoded(), name="view")
+            self._answers[key] = now + CACHE_S, asyncio.create_task(encoded(), name="view")
         return Response(await asyncio.shield(self._answers[key][1]), media_type="application/json")
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         self._answers.clear()
 
 
-def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None) -> FastAPI:
+def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None = None) -> FastAPI:
     """The page, the API, the probes and the metrics of `fleet`. Only the demo passes `faults`."""
     app = FastAPI(
         title="rigwatch",
@@ -57,10 +57,10 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
         docs_url=None,  # Both documentation pages load their scripts from the internet.
         redoc_url=None,
     )
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(AccessMiddleware, settings=settings)
     for failure in (RigwatchError, HTTPException, RequestValidationError):
         app.add_exception_handler(failure, _explain)
-    shared = _SharedViews()
+    cache = _ResponseCache()
 
     async def problems() -> dict[str, str]:
         return {part: why for part, why in (await fleet.readiness()).items() if why}
@@ -91,7 +91,7 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
         async def view() -> Json:
             return views.fleet(await fleet.summaries(), match, limit) | await daemon()
 
-        return await shared.get(("rigs", match, limit), view)
+        return await cache.get(("rigs", match, limit), view)
 
     @app.get("/api/rig")
     async def rig(rig: str) -> Response:
@@ -101,7 +101,7 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
             found = views.detail(await fleet.detail(rig))
             return found | await daemon() | {"faults": dict(faults.choices(rig)) if faults else {}}
 
-        return await shared.get(("rig", rig), view)
+        return await cache.get(("rig", rig), view)
 
     @app.get("/api/evidence")
     async def evidence(rig: str, alert: str) -> Response:
@@ -110,13 +110,13 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
         async def view() -> Json:
             return {"signals": views.signals(await fleet.evidence(rig, alert))}
 
-        return await shared.get(("evidence", rig, alert), view)
+        return await cache.get(("evidence", rig, alert), view)
 
     @app.post("/api/ack", status_code=204)
     async def ack(rig: Text, alert: Text) -> None:
         """Mark a firing alert as seen."""
         await fleet.acknowledge(rig, alert)
-        shared.forget()
+        cache.clear()
 
     @app.post("/api/rebaseline", status_code=204)
     async def rebaseline(rig: Text) -> None:
@@ -125,7 +125,7 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
         Alerts on a stuck or dead sensor, on silence and on unusable messages keep firing.
         """
         await fleet.rebaseline(rig)
-        shared.forget()
+        cache.clear()
 
     if faults:
 
@@ -135,7 +135,7 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: Faults | None = None
             if fault not in faults.choices(rig):
                 raise InputError(f"Rig {rig!r} cannot be given the fault {fault!r}")
             await faults.inject(rig, fault)
-            shared.forget()
+            cache.clear()
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def page() -> Response:

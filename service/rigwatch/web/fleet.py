@@ -70,7 +70,7 @@ class Fleet(Protocol):
         """Accept the rig as it is now. Returns once `summaries` and `detail` show it."""
 
 
-class Faults(Protocol):
+class FaultInjector(Protocol):
     """The demo's hook, through which a person breaks a simulated rig from the page."""
 
     def choices(self, rig: str) -> Mapping[str, str]:

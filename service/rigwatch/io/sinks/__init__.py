@@ -1,11 +1,11 @@
 """Where events go. A new destination is a module here, and its table in `Destinations`."""
 
 from rigwatch.core.settings import Settings
-from rigwatch.io.sinks.base import Declined, Refused, Send, Sink, Unavailable
+from rigwatch.io.sinks.base import DeliveryDeclined, DeliveryRefused, Send, Sink, SinkUnavailable
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.notify import NotifySettings
 
-__all__ = ["Declined", "Destinations", "Refused", "Send", "Sink", "Unavailable"]
+__all__ = ["DeliveryDeclined", "DeliveryRefused", "Destinations", "Send", "Sink", "SinkUnavailable"]
 
 
 class Destinations(Settings):

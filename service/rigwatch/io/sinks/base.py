@@ -10,11 +10,11 @@ from rigwatch.core.events import Event
 Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
-class Refused(RigwatchError):
+class DeliveryRefused(RigwatchError):
     """Something in the batch will never be accepted."""
 
 
-class Unavailable(RigwatchError):
+class SinkUnavailable(RigwatchError):
     """Try again, after `retry_after` seconds if the server named a time."""
 
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
@@ -22,7 +22,7 @@ class Unavailable(RigwatchError):
         self.retry_after = retry_after
 
 
-class Declined(Unavailable):
+class DeliveryDeclined(SinkUnavailable):
     """Not taken, for a reason that may lie in the event or in the destination."""
 
 
@@ -40,17 +40,17 @@ class Sink(Protocol):
         """What is to be sent for `event`, or None if it is of no interest here."""
 
     def open(self) -> AbstractAsyncContextManager[Send]:
-        """A way to send. After any `RigwatchError` but `Refused`, the sink is opened again."""
+        """Connect. After any `RigwatchError` but `DeliveryRefused`, the sink is opened again."""
 
-    async def rehearse(self, aloud: bool) -> str | None:
+    async def check(self, send_test: bool) -> str | None:
         """For `check`: try the destination, and say what was tried. Raises a `RigwatchError`.
 
-        Only if `aloud` may it send what a person would see. It is also tried before an event is
+        Only if `send_test` may it send what a person would see. It is also tried before an event is
         set aside, since a refusal means nothing from a destination that refuses everything.
         """
 
 
-def failure_of(status: int) -> Unavailable:
+def failure_of(status: int) -> SinkUnavailable:
     """What a receiver's HTTP status means. Some say that the fault is not in the message."""
-    kind = Unavailable if status in (408, 429, 502, 503, 504) else Declined
+    kind = SinkUnavailable if status in (408, 429, 502, 503, 504) else DeliveryDeclined
     return kind(f"the receiver answered {status}")

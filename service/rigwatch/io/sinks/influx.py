@@ -18,22 +18,22 @@ from rigwatch.config.files import Secret
 from rigwatch.config.servers import Server, checked_url
 from rigwatch.core.equation import written
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event
-from rigwatch.io.sinks.base import Refused, Send, Unavailable
+from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
 from rigwatch.io.threads import in_thread
 from rigwatch.io.tls import tls_context
 
 TIMEOUT_S = 15
 # Malformed, too large, or at odds with what is stored. Anything else can be mended at the server.
-_FOR_GOOD = (400, 413, 422)
+_PERMANENT_STATUSES = (400, 413, 422)
 # But version 3 also answers 400 when it is overloaded, denies access, cannot write its log, has
 # reached a limit or dislikes the database's name. So does a web server to plain HTTP on a TLS port.
-_OF_THE_SERVER = re.compile(
+_SERVER_FAULT = re.compile(
     r"overloaded|access denied|Authentication error|Authorization header|write buffer error"
     r"|(db|database|rp|namespace) name|would exceed|HTTPS"
 )
 # These may quote a point, and with it any words at all.
-_OF_THE_POINTS = re.compile(r"partial write|unable to parse|line protocol|column type")
-_OF_NO_POINTS = re.compile(r"was empty|requires points|no (data|points)|line protocol")
+_POINT_FAULT = re.compile(r"partial write|unable to parse|line protocol|column type")
+_EMPTY_WRITE = re.compile(r"was empty|requires points|no (data|points)|line protocol")
 
 Write = Callable[[bytes], None]
 
@@ -85,14 +85,14 @@ class InfluxSink:
     def render(self, event: Event) -> bytes:
         return "\n".join(_lines(event)).encode()
 
-    async def rehearse(self, aloud: bool) -> str:
+    async def check(self, send_test: bool) -> str:
         """A comment stores nothing. To refuse it for want of a point, a server has let us in."""
         try:
             async with self.open() as send:
                 await send([b"# rigwatch check"])
-        except (Refused, Unavailable) as error:
-            if not _OF_NO_POINTS.search(str(error)):
-                raise Unavailable(str(error)) from None
+        except (DeliveryRefused, SinkUnavailable) as error:
+            if not _EMPTY_WRITE.search(str(error)):
+                raise SinkUnavailable(str(error)) from None
         return self._settings.url
 
     @asynccontextmanager
@@ -103,7 +103,7 @@ class InfluxSink:
                 try:
                     await in_thread(write, b"\n".join(bodies))
                 except (httpx.HTTPError, urllib3.exceptions.HTTPError, OSError) as error:
-                    raise Unavailable(f"InfluxDB at {self._settings.url}: {error}") from None
+                    raise SinkUnavailable(f"InfluxDB at {self._settings.url}: {error}") from None
 
             yield send
 
@@ -165,12 +165,14 @@ class InfluxSink:
             text = text.replace(secret.get_secret_value(), "…")
         answer = f"answered {status}: " if status else ""
         message = f"InfluxDB at {self._settings.url} {answer}{text.strip()[:300]}"
-        if status in _FOR_GOOD and (_OF_THE_POINTS.search(text) or not _OF_THE_SERVER.search(text)):
-            return Refused(message)
+        if status in _PERMANENT_STATUSES and (
+            _POINT_FAULT.search(text) or not _SERVER_FAULT.search(text)
+        ):
+            return DeliveryRefused(message)
         with suppress(urllib3.exceptions.InvalidHeader):
             wait = urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))
-            return Unavailable(message, wait)
-        return Unavailable(message)
+            return SinkUnavailable(message, wait)
+        return SinkUnavailable(message)
 
 
 def _lines(event: Event) -> Iterator[str]:

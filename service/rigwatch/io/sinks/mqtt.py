@@ -7,8 +7,8 @@ import msgspec
 
 from rigwatch.config import MqttSettings
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.io.mqtt import Connection, HungUp, Publication
-from rigwatch.io.sinks.base import Refused, Send, Unavailable
+from rigwatch.io.mqtt import BrokerDisconnected, Connection, Publication
+from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
 from rigwatch.io.tls import tls_context
 
 # What any broker that takes our messages at all should take.
@@ -16,7 +16,7 @@ PROBE = Publication("rigwatch/probe", b"{}")
 # Hang-ups at one message, each between two others that were taken, before it counts as refused.
 HANG_UPS = 2
 
-_LEAVES = {WindowEvent: "equation", AlertEvent: "alerts", BaselineEvent: "baseline"}
+_TOPIC_SUFFIXES = {WindowEvent: "equation", AlertEvent: "alerts", BaselineEvent: "baseline"}
 
 
 class MqttSink:
@@ -28,15 +28,15 @@ class MqttSink:
     def __init__(self, broker: MqttSettings) -> None:
         self._broker = broker
         self._client: Connection | None = None
-        self._last_taken: list[Publication] = []
+        self._last_accepted: list[Publication] = []
         if broker.uses_tls:
             tls_context(broker)
 
     def render(self, event: Event) -> bytes:
-        topic = f"rigwatch/{event.rig}/{_LEAVES[type(event)]}"
+        topic = f"rigwatch/{event.rig}/{_TOPIC_SUFFIXES[type(event)]}"
         return topic.encode() + b"\n" + msgspec.json.encode(event.to_json(), enc_hook=float)
 
-    async def rehearse(self, aloud: bool) -> None:
+    async def check(self, send_test: bool) -> None:
         """The broker is tried by listening to it."""
 
     @asynccontextmanager
@@ -51,39 +51,39 @@ class MqttSink:
         parts = (body.partition(b"\n") for body in bodies)
         batch = [Publication(t.decode(), x, not t.endswith(b"/alerts")) for t, _, x in parts]
         # The connection may have been lost while it was idle.
-        if await self._takes(batch) or await self._takes(batch):
-            self._last_taken = batch[-1:]
+        if await self._accepts(batch) or await self._accepts(batch):
+            self._last_accepted = batch[-1:]
             return
         if len(batch) > 1:
-            raise Refused("the broker hung up")
+            raise DeliveryRefused("the broker hung up")
         for _ in range(HANG_UPS):
-            await self._check_it_takes_others()
-            if await self._takes(batch):
+            await self._check_it_accepts_others()
+            if await self._accepts(batch):
                 return
-        await self._check_it_takes_others()
-        raise Refused(
+        await self._check_it_accepts_others()
+        raise DeliveryRefused(
             f"the broker hangs up at a message of {len(batch[0].payload):,} bytes on "
             f"{batch[0].topic!r}, and takes others. Check its access rules and its limit on size. "
             "NATS takes no space in a rig's name, and its older versions no dot"
         )
 
-    async def _check_it_takes_others(self) -> None:
-        for other in (PROBE, *self._last_taken):
-            if await self._takes([other]):
+    async def _check_it_accepts_others(self) -> None:
+        for other in (PROBE, *self._last_accepted):
+            if await self._accepts([other]):
                 return
-        raise Unavailable(
+        raise SinkUnavailable(
             f"the broker at {self._broker.url} hangs up at every message, even on {PROBE.topic}; "
             "does it let us publish, and at QoS 1?"
         )
 
-    async def _takes(self, batch: Sequence[Publication]) -> bool:
+    async def _accepts(self, batch: Sequence[Publication]) -> bool:
         if not self._client:
             client = Connection(self._broker, None, resume=False)
             await client.open()
             self._client = client
         try:
             await self._client.publish(batch)
-        except HungUp:
+        except BrokerDisconnected:
             self._close()
             return False
         return True

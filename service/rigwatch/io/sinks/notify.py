@@ -12,7 +12,7 @@ from rigwatch.config.files import Secret
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import AlertEvent, Event, Severity
 from rigwatch.core.settings import Settings
-from rigwatch.io.sinks.base import Declined, Send, Unavailable, failure_of
+from rigwatch.io.sinks.base import DeliveryDeclined, Send, SinkUnavailable, failure_of
 from rigwatch.io.threads import in_thread
 
 TIMEOUT_S = 60
@@ -56,16 +56,16 @@ class NotifySink:
         peak = event.peak_severity if event.state == "resolved" else None
         if self._only_critical and "critical" not in (event.severity, peak):
             return None
-        mood = "failure" if event.severity == "critical" else "warning"
+        notify_type = "failure" if event.severity == "critical" else "warning"
         notice = {
             "title": f"{event.rig}: {event.state} {event.kind} ({event.severity})",
             "body": f"{event.message}\nAlert {event.id}",
-            "notify_type": "success" if event.state == "resolved" else mood,
+            "notify_type": "success" if event.state == "resolved" else notify_type,
         }
         return json.dumps(notice).encode()
 
-    async def rehearse(self, aloud: bool) -> str | None:
-        if not aloud:
+    async def check(self, send_test: bool) -> str | None:
+        if not send_test:
             return None
         notice = {"title": "rigwatch: a test", "body": "Alerts will reach you this way."}
         if self._url.startswith(("opsgenie:", "jira:")):
@@ -90,32 +90,32 @@ class NotifySink:
             async with asyncio.timeout(TIMEOUT_S):
                 await in_thread(self._notify, notice)
         except TimeoutError:
-            raise Unavailable(f"the receiver did not answer in {TIMEOUT_S} s") from None
+            raise SinkUnavailable(f"the receiver did not answer in {TIMEOUT_S} s") from None
 
     def _notify(self, notice: dict[str, str]) -> None:
         import apprise
 
         from rigwatch.io.sinks import paging
 
-        body, mood = notice["body"], notice.get("notify_type", "info")
+        body, notify_type = notice["body"], notice.get("notify_type", "info")
         services = list(self._receiver)
         if alert := re.search(r"\nAlert (\w+)\Z", body):
             services = [paging.for_alert(each, alert[1], self._url) for each in services]
-        if mood == "success":
+        if notify_type == "success":
             services = [each for each in services if not paging.close_by_alias(each, body)]
         if not services:
             return
         # Named as text, so that Apprise escapes it for receivers that take HTML.
-        with apprise.Apprise(services).notify(body, notice["title"], mood, "text") as result:
+        with apprise.Apprise(services).notify(body, notice["title"], notify_type, "text") as result:
             if not result:
                 raise _failure(" ".join(each.message for each in result.logs()))
 
 
-def _failure(logged: str) -> Unavailable:
+def _failure(logged: str) -> SinkUnavailable:
     """Apprise gives the cause only in its log, in words that most of its plugins share."""
     if status := re.search(r"error=(\d{3})\b", logged):
         return failure_of(int(status[1]))
     # Mail calls a refused message a connection error too, in other words.
     if "connection error occurred" in logged.lower():
-        return Unavailable("the receiver could not be reached")
-    return Declined("the receiver could not be reached, or did not take the message")
+        return SinkUnavailable("the receiver could not be reached")
+    return DeliveryDeclined("the receiver could not be reached, or did not take the message")

@@ -6,7 +6,7 @@ import apprise
 import requests
 from apprise.plugins import jira, opsgenie
 
-from rigwatch.io.sinks.base import Unavailable, failure_of
+from rigwatch.io.sinks.base import SinkUnavailable, failure_of
 
 # Apprise's name for the key, by the scheme of a service's URL.
 _KEYS = {
@@ -57,7 +57,7 @@ def close_by_alias(service: apprise.NotifyBase, note: str) -> bool:
             timeout=service.request_timeout,
         )
     except requests.RequestException:
-        raise Unavailable("the receiver could not be reached") from None
+        raise SinkUnavailable("the receiver could not be reached") from None
     if not reply.ok:
         raise failure_of(reply.status_code)
     return True

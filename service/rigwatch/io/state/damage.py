@@ -5,17 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def keep(state_dir: Path, owner: str, name: str, content: bytes, account: str) -> Path:
+def quarantine(state_dir: Path, owner: str, name: str, content: bytes, report: str) -> Path:
     """Keep a damaged file of `owner`. The same damage is kept once, however often it is met."""
     path = state_dir / "damaged" / f"{owner}.{zlib.crc32(content):08x}.{name}"
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(content)
     advice = f"It is kept as damaged/{path.name}. Empty that folder to clear this notice."
-    Path(f"{path}.txt").write_text(f"{account} {advice}", "utf-8")
+    Path(f"{path}.txt").write_text(f"{report} {advice}", "utf-8")
     return path
 
 
-def accounts(state_dir: Path) -> list[tuple[str, str]]:
+def damage_reports(state_dir: Path) -> list[tuple[str, str]]:
     """The owner and the account of each damaged file that is still kept."""
     found = []
     for path in sorted(state_dir.glob("damaged/*.txt")):

@@ -10,20 +10,20 @@ from rigwatch.io.state.wal import PAGE_BYTES
 APPLICATION_ID = int.from_bytes(b"rigw")
 
 
-class InUse(RigwatchError):
+class DatabaseInUse(RigwatchError):
     """Another process holds the file."""
 
 
-class Unusable(RigwatchError):
+class StateUnusable(RigwatchError):
     """State that rigwatch will neither read nor overwrite."""
 
 
-class Unwritable(RigwatchError):
+class StateUnwritable(RigwatchError):
     """The disk is full, or failing. What was stored before is safe."""
 
 
-def damaged(path: Path, why: object) -> Unusable:
-    return Unusable(
+def damaged(path: Path, why: object) -> StateUnusable:
+    return StateUnusable(
         f"{path} is damaged ({why}), and has been left as it is. Restore state_dir from a backup, "
         "or move it aside to start afresh, in which case every baseline is learnt again."
     )
@@ -56,7 +56,7 @@ def open_database(
         db.close()
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
-            raise InUse(f"{path} is in use") from None
+            raise DatabaseInUse(f"{path} is in use") from None
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise damaged(path, error) from None
         raise
@@ -70,7 +70,7 @@ def _checked_version(db: sqlite3.Connection, path: Path, newest: int, create: bo
     if application != APPLICATION_ID and not (create and blank):
         raise damaged(path, "it is empty" if blank else "it is not rigwatch's")
     if version > newest:
-        raise Unusable(
+        raise StateUnusable(
             f"{path} was written by a newer rigwatch (format {version}; this one reads up to "
             f"{newest}), and has been left as it is. Upgrade rigwatch, or use another state_dir."
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from rigwatch.core.events import AlertEvent
 from rigwatch.core.samples import Block
-from rigwatch.io.state.database import Unusable
+from rigwatch.io.state.database import StateUnusable
 from rigwatch.io.state.lease import sync
 
 
@@ -24,7 +24,7 @@ class _Header(msgspec.Struct):
     channels: list[str]
 
 
-class Evidence:
+class EvidenceStore:
     """The folder of evidence, which all shards share."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -67,7 +67,7 @@ class Evidence:
         except FileNotFoundError:
             return None
         except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise Unusable(f"cannot read the evidence in {path.name}: {error}") from None
+            raise StateUnusable(f"cannot read the evidence in {path.name}: {error}") from None
         return Block(header.start, header.rate, dict(zip(header.channels, values, strict=True)))
 
     def _path(self, rig: str, alert_id: str) -> Path:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.io.state.database import InUse, damaged, open_database
+from rigwatch.io.state.database import DatabaseInUse, damaged, open_database
 from rigwatch.io.state.lease import create_shard
-from rigwatch.io.state.store import MIGRATIONS, Store
+from rigwatch.io.state.store import MIGRATIONS, ShardStore
 from rigwatch.io.state.wal import log_of, lost_commits, read_log
 
 _FLEET_MIGRATIONS = (
@@ -22,7 +22,7 @@ _FLEET_MIGRATIONS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class ShardLayout:
     """A set of shards, each with a folder and an MQTT session."""
 
     folder: Path
@@ -44,7 +44,7 @@ class Layout:
         return f"rigwatch{self.token}s{shard}"
 
 
-class Layouts:
+class LayoutStore:
     """The record of layouts. One is live. A later one is being moved to; an earlier one is left."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -57,8 +57,8 @@ class Layouts:
             if not fresh and lost_commits(read_log(path)):
                 raise damaged(log_of(path), "it fails its checksums")
             self._db = open_database(path, _FLEET_MIGRATIONS, create=fresh)
-            self._fold_log()
-        except InUse:
+            self._checkpoint_wal()
+        except DatabaseInUse:
             raise RigwatchError(
                 f"another rigwatch is using {state_dir}; stop it, or choose another state_dir"
             ) from None
@@ -68,21 +68,21 @@ class Layouts:
     def close(self) -> None:
         self._db.close()
 
-    def listed(self) -> list[Layout]:
+    def listed(self) -> list[ShardLayout]:
         """Oldest first."""
         rows = self._db.execute("SELECT number, shards, token FROM layouts ORDER BY number")
-        return [Layout(self._folder / f"layout-{row[0]}", *row) for row in rows]
+        return [ShardLayout(self._folder / f"layout-{row[0]}", *row) for row in rows]
 
-    def live(self) -> Layout | None:
+    def live(self) -> ShardLayout | None:
         row = self._db.execute("SELECT number FROM layouts WHERE live").fetchone()
         return next((each for each in self.listed() if (each.number,) == row), None)
 
     def add(self, shards: int) -> None:
         row = (shards, secrets.token_hex(5))
         self._db.execute("INSERT INTO layouts (shards, token) VALUES (?, ?)", row)
-        self._fold_log()
+        self._checkpoint_wal()
 
-    def switch_to(self, layout: Layout, sources: Sequence[Store]) -> None:
+    def switch_to(self, layout: ShardLayout, sources: Sequence[ShardStore]) -> None:
         """Fill `layout` with the rigs in `sources`, and make it live. It is safe to try again."""
         shutil.rmtree(layout.folder, ignore_errors=True)
         for shard in range(layout.shards):
@@ -90,26 +90,26 @@ class Layouts:
         for source in sources:
             _copy_rigs(source, layout)
         self._db.execute("UPDATE layouts SET live = (number = ?)", [layout.number])
-        self._fold_log()
+        self._checkpoint_wal()
 
-    def forget(self, layout: Layout) -> None:
+    def forget(self, layout: ShardLayout) -> None:
         shutil.rmtree(layout.folder, ignore_errors=True)
         self._db.execute("DELETE FROM layouts WHERE number = ?", [layout.number])
-        self._fold_log()
+        self._checkpoint_wal()
 
-    def _fold_log(self) -> None:
+    def _checkpoint_wal(self) -> None:
         """Or the log would hold the only record of the layout for as long as the daemon runs."""
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _copy_rigs(source: Store, layout: Layout) -> None:
+def _copy_rigs(source: ShardStore, layout: ShardLayout) -> None:
     """Give everything in `source` to the shards of `layout` that its rigs belong to."""
     with ExitStack() as stack:
         stack.enter_context(source.transaction())
-        targets: dict[int, Store] = {}
+        targets: dict[int, ShardStore] = {}
         for table, row in source.rows():
             shard = layout.shard_of(str(row[0]))
             if shard not in targets:
-                targets[shard] = stack.enter_context(closing(Store(layout.folder_of(shard))))
+                targets[shard] = stack.enter_context(closing(ShardStore(layout.folder_of(shard))))
                 stack.enter_context(targets[shard].transaction())
             targets[shard].adopt(table, row)

@@ -16,12 +16,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.io.state.damage import keep
-from rigwatch.io.state.database import InUse, Unusable, damaged, open_database
+from rigwatch.io.state.damage import quarantine
+from rigwatch.io.state.database import DatabaseInUse, StateUnusable, damaged, open_database
 from rigwatch.io.state.wal import log_of, lost_commits, read_log
 
 
-class Replaced(RigwatchError):
+class LeaseLost(RigwatchError):
     """The shard has another owner now."""
 
 
@@ -45,35 +45,35 @@ class Lease:
         try:
             (folder / f"lease-{last}").rename(self._path)
         except FileNotFoundError:
-            raise Replaced(f"another worker took {folder} first") from None
+            raise LeaseLost(f"another worker took {folder} first") from None
 
     def check(self) -> None:
-        """Raise `Replaced` unless the shard is still ours."""
+        """Raise `LeaseLost` unless the shard is still ours."""
         try:
             # Opened, because a network file system may answer a stat from its cache.
             os.close(os.open(self._path, os.O_RDONLY))
         except FileNotFoundError:
-            raise Replaced(f"{self._folder} has another owner now") from None
+            raise LeaseLost(f"{self._folder} has another owner now") from None
 
     def take_database(self, migrations: Sequence[str]) -> sqlite3.Connection:
         """The last owner's database, under our own number."""
         theirs = self._folder / f"state-{_highest(self._folder, 'state-*.sqlite')}.sqlite"
         ours = self._folder / f"state-{self._number}.sqlite"
         self.check()
-        _keep_if_damaged(theirs)
+        _quarantine_if_damaged(theirs)
         try:
             open_database(theirs, migrations).close()
             # Closing folds the log into the database, unless the disk is full.
             if log_of(theirs).exists():
                 raise OSError(f"cannot finish writing {theirs}")
             theirs.rename(ours)
-        except InUse:
+        except DatabaseInUse:
             _copy(theirs, ours)
-            _keep_if_damaged(ours)
-        except Unusable:
+            _quarantine_if_damaged(ours)
+        except StateUnusable:
             if theirs.exists():
                 raise
-            raise Replaced(f"another worker took {self._folder} at the same moment") from None
+            raise LeaseLost(f"another worker took {self._folder} at the same moment") from None
         sync(self._folder)
         db = open_database(ours, migrations)
         for each in self._folder.glob("state-*"):
@@ -101,18 +101,18 @@ def _copy(source: Path, target: Path) -> None:
             return
 
 
-def _keep_if_damaged(database: Path) -> None:
+def _quarantine_if_damaged(database: Path) -> None:
     """Copy a damaged log, before SQLite cuts it short."""
     log = read_log(database)
     # One that differs on a second reading is being written, and is judged in its copy.
     if (lost := lost_commits(log)) and log == read_log(database):
         shard = database.parent.name
-        account = (
+        report = (
             f"SQLite's log of {shard} was damaged, and its last {lost:,} commits were lost. The "
             "shard's rigs went on from before them, without the samples, alerts, "
             "acknowledgements and baselines that came after."
         )
-        sync(keep(database.parents[2], shard, "sqlite-wal", log, account))
+        sync(quarantine(database.parents[2], shard, "sqlite-wal", log, report))
 
 
 def _number_of(path: Path) -> int:

@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from rigwatch.core.events import AlertEvent, BaselineEvent
-from rigwatch.io.state.database import Unwritable, damaged
+from rigwatch.io.state.crash_marker import CrashMarker, JournalPosition
+from rigwatch.io.state.database import StateUnwritable, damaged
 from rigwatch.io.state.lease import Lease
-from rigwatch.io.state.marker import Mark, Marker
 
 # To change the format, append a script. A released script is never edited.
 MIGRATIONS = (
@@ -65,14 +65,14 @@ KEPT_CRASHES = 20
 # What a row costs beyond its payload, so that empty messages fill a queue too.
 _ROW_BYTES = 64
 
-EntryKind = Literal["message", "silence", "acknowledge", "rebaseline", "lost"]
+JournalEntryKind = Literal["message", "silence", "acknowledge", "rebaseline", "lost"]
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """One input to a rig. `subject` is a message's topic, an alert's id, the seconds of a silence,
     or why messages were lost before they could be fitted."""
 
-    kind: EntryKind
+    kind: JournalEntryKind
     received: float
     subject: str = ""
     payload: bytes = b""
@@ -95,17 +95,17 @@ class Checkpoint(NamedTuple):
         return zlib.crc32(self.pipeline, zlib.crc32(self.monitor, zlib.crc32(self.decoder)))
 
 
-class Parcel(NamedTuple):
-    """An event in the form that one sink sends. The `precious` ones are the last to be dropped."""
+class OutboxItem(NamedTuple):
+    """An event in the form that one sink sends. The `priority` ones are the last to be dropped."""
 
     sink: str
-    precious: int
+    priority: int
     body: bytes
     address: str | None
 
 
 @dataclass(slots=True)
-class Progress:
+class BatchResult:
     """What came of a rig's next `entries`, which take up `size` bytes.
 
     `loss` says why one of them was of no use. A rig that is `withdrawn` is no longer configured.
@@ -114,22 +114,22 @@ class Progress:
     rig: str
     entries: int = 0
     size: int = 0
-    parcels: list[Parcel] = field(default_factory=list)
+    outbox_items: list[OutboxItem] = field(default_factory=list)
     history: list[AlertEvent | BaselineEvent] = field(default_factory=list)
     checkpoint: Checkpoint | None = None
-    loss: Entry | None = None
+    loss: JournalEntry | None = None
     withdrawn: bool = False
 
 
-class Store:
+class ShardStore:
     """Opening one takes the shard's lease. Call its methods inside `transaction`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with self._explained():
+        with self._translating_errors():
             self._lease = Lease(folder)
             self._db = self._lease.take_database(MIGRATIONS)
-            self.marker = Marker(folder)
+            self.marker = CrashMarker(folder)
 
     def close(self) -> None:
         self.marker.close()
@@ -137,8 +137,8 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on the disk when it ends. `Replaced` if the shard is not ours."""
-        with self._explained():
+        """All or nothing, and on the disk when it ends. `LeaseLost` if the shard is not ours."""
+        with self._translating_errors():
             self._lease.check()
             with self._db:
                 self._db.execute("BEGIN")
@@ -146,11 +146,11 @@ class Store:
             self._lease.check()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
-            raise Unwritable(f"cannot write to {self.folder}: {error}") from None
+            raise StateUnwritable(f"cannot write to {self.folder}: {error}") from None
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
                 raise damaged(self.folder, error) from None
@@ -182,7 +182,7 @@ class Store:
         ).rowcount
         return bool(differs) or not is_redelivery
 
-    def append(self, rig: str, entry: Entry, most: float = float("inf")) -> int | None:
+    def append(self, rig: str, entry: JournalEntry, most: float = float("inf")) -> int | None:
         """The entry's number in the rig's journal, or None if `most` bytes already wait there."""
         rows = self._db.execute(
             "INSERT INTO rigs VALUES (:rig, 1, 0, :size, 0) ON CONFLICT (rig) DO UPDATE "
@@ -203,7 +203,7 @@ class Store:
             [rig],
         )
         if last.fetchall() != [("lost",)]:
-            self.append(rig, Entry("lost", at, why))
+            self.append(rig, JournalEntry("lost", at, why))
 
     # Being fitted
 
@@ -230,25 +230,25 @@ class Store:
         )
         return dict(self._db.execute(query))
 
-    def blame(self, mark: Mark) -> int:
+    def count_crash(self, position: JournalPosition) -> int:
         """Count a shard's death against an entry, and return how many it has caused."""
         query = (
             "UPDATE journal SET deaths = deaths + 1 WHERE (rig, number) = (?, ?) RETURNING deaths"
         )
-        return sum(deaths for (deaths,) in self._db.execute(query, mark))
+        return sum(deaths for (deaths,) in self._db.execute(query, position))
 
-    def set_aside(self, mark: Mark, why: str) -> Entry:
+    def set_aside(self, position: JournalPosition, why: str) -> JournalEntry:
         """Move an entry to the table `refused`, and put a `lost` entry in its place."""
         run, this = self._db.execute, "WHERE (rig, number) = (?, ?)"
-        [row] = run(f"SELECT kind, received, subject, payload FROM journal {this}", mark)
-        entry, loss = Entry(*row), Entry("lost", row[1], why)
-        kept = (mark.rig, f"crashed: {entry.kind} {entry.subject}", entry.payload)
+        [row] = run(f"SELECT kind, received, subject, payload FROM journal {this}", position)
+        entry, loss = JournalEntry(*row), JournalEntry("lost", row[1], why)
+        kept = (position.rig, f"crashed: {entry.kind} {entry.subject}", entry.payload)
         run("INSERT INTO refused VALUES (?, 'journal', ?, ?)", kept)
         self._keep_newest("refused", KEPT_CRASHES, "sink = 'journal'")
-        run("REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, 0)", (*mark, *loss))
+        run("REPLACE INTO journal VALUES (?, ?, ?, ?, ?, ?, 0)", (*position, *loss))
         run(
             "UPDATE rigs SET waiting = waiting + ? WHERE rig = ? AND done < ?",
-            (loss.size - entry.size, *mark),
+            (loss.size - entry.size, *position),
         )
         return entry
 
@@ -256,7 +256,7 @@ class Store:
         """The bytes that wait to be fitted, for each rig that has any."""
         return dict(self._db.execute("SELECT rig, waiting FROM rigs WHERE head > done"))
 
-    def next_entries(self, rig: str, size: int) -> dict[int, Entry]:
+    def next_entries(self, rig: str, size: int) -> dict[int, JournalEntry]:
         """The rig's next entries by number: at least one, and about `size` bytes at most."""
         entries = {}
         for number, entry in self._entries(rig, ">"):
@@ -265,7 +265,7 @@ class Store:
                 break
         return entries
 
-    def load(self, rig: str) -> tuple[Checkpoint | None, list[Entry]]:
+    def load(self, rig: str) -> tuple[Checkpoint | None, list[JournalEntry]]:
         """The rig's checkpoint, and the entries since then whose events are already stored."""
         query = "SELECT settings, decoder, monitor, pipeline, crc FROM checkpoints WHERE rig = ?"
         if not (row := self._db.execute(query, [rig]).fetchone()):
@@ -275,38 +275,38 @@ class Store:
             raise damaged(self.folder, f"the checkpoint of {rig} fails its checksum")
         return checkpoint, [entry for _, entry in self._entries(rig, "<=")]
 
-    def _entries(self, rig: str, to_done: Literal[">", "<="]) -> Iterator[tuple[int, Entry]]:
+    def _entries(self, rig: str, to_done: Literal[">", "<="]) -> Iterator[tuple[int, JournalEntry]]:
         rows = self._db.execute(
             "SELECT number, kind, received, subject, payload FROM journal WHERE rig = :rig "
             f"AND number {to_done} (SELECT done FROM rigs WHERE rig = :rig) ORDER BY number",
             {"rig": rig},
         )
         try:
-            yield from ((row[0], Entry(*row[1:])) for row in rows)
+            yield from ((row[0], JournalEntry(*row[1:])) for row in rows)
         finally:
             rows.close()
 
-    def record(self, progress: Progress) -> int:
+    def record(self, result: BatchResult) -> int:
         """Move a rig on, and return the bytes that still wait.
 
         Its events and its position are stored together, so none is repeated.
         """
-        rig, run = progress.rig, self._db.execute
+        rig, run = result.rig, self._db.execute
         run(
             "UPDATE rigs SET done = done + ?, waiting = waiting - ?, withdrawn = ? WHERE rig = ?",
-            (progress.entries, progress.size, progress.withdrawn, rig),
+            (result.entries, result.size, result.withdrawn, rig),
         )
-        if loss := progress.loss:
+        if loss := result.loss:
             self.note_loss(rig, loss.received, loss.subject)
         [(waiting,)] = run("SELECT waiting FROM rigs WHERE rig = ?", [rig])
-        for parcel in progress.parcels:
-            run("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", (rig, *parcel))
-        for event in progress.history:
+        for item in result.outbox_items:
+            run("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", (rig, *item))
+        for event in result.history:
             kind = "alert" if isinstance(event, AlertEvent) else "baseline"
             packed = msgspec.msgpack.encode(event, enc_hook=float)
             run("INSERT INTO history VALUES (?, ?, ?)", (rig, kind, packed))
             self._keep_newest("history", KEPT_ALERTS, "rig = ? AND kind = 'alert'", rig)
-        if checkpoint := progress.checkpoint:
+        if checkpoint := result.checkpoint:
             run(
                 "REPLACE INTO checkpoints (rig, settings, decoder, monitor, pipeline, crc) "
                 "VALUES (?, ?, ?, ?, ?, ?)",
@@ -356,15 +356,17 @@ class Store:
         query = "SELECT rowid, body FROM outbox WHERE sink = ? ORDER BY rowid LIMIT ?"
         return self._db.execute(query, (sink, most)).fetchall()
 
-    def settle(self, parcels: Sequence[tuple[int, bytes]], refusal: str | None = None) -> None:
+    def remove_from_outbox(
+        self, outbox_items: Sequence[tuple[int, bytes]], refusal: str | None = None
+    ) -> None:
         """Take parcels out of the outbox: delivered, or else set aside with the `refusal`."""
         # The body is matched too, because the number of a dropped parcel can be used again.
         these = "FROM outbox WHERE rowid = ? AND body = ?"
         if refusal:
-            rows = [(refusal, *parcel) for parcel in parcels]
+            rows = [(refusal, *item) for item in outbox_items]
             self._db.executemany(f"INSERT INTO refused SELECT rig, sink, ?, body {these}", rows)
             self._keep_newest("refused", KEPT_REFUSALS, "sink != 'journal'")
-        self._db.executemany(f"DELETE {these}", parcels)
+        self._db.executemany(f"DELETE {these}", outbox_items)
 
     def _keep_newest(self, table: str, most: int, where: str, *values: str) -> None:
         self._db.execute(

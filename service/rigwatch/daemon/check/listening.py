@@ -9,10 +9,15 @@ from paho.mqtt.client import MQTTMessage
 
 from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
 from rigwatch.core.wire.topics import DottedFilters
-from rigwatch.daemon.broker_trial import Findings, subscribe_to_all, try_names, try_sessions
+from rigwatch.daemon.check.broker import (
+    BrokerReport,
+    check_rig_names,
+    check_sessions,
+    subscribe_to_all,
+)
+from rigwatch.daemon.check.rig import MAX_VALUES_KEPT, RigCheck, RigReport
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.hearing import MAX_VALUES_KEPT, Hearing, Listener
-from rigwatch.daemon.routing import Router
+from rigwatch.daemon.routing import TopicRouter
 from rigwatch.io.mqtt import BrokerError, Connection
 from rigwatch.io.subscriptions import subscribed
 from rigwatch.io.threads import task_group
@@ -23,61 +28,61 @@ MAX_SUGGESTIONS = 20
 _OWN_TOPICS = ("/equation", "/alerts", "/baseline")
 
 
-class _Places:
+class _MemorySlots:
     """A wildcard's places, in memory only."""
 
-    def __init__(self, _table: str, places: int) -> None:
+    def __init__(self, _table: str, slots: int) -> None:
         self.names: set[str] = set()
-        self._places = places
+        self._slots = slots
 
     def admit(self, rig: str) -> bool:
-        if len(self.names) < self._places:
+        if len(self.names) < self._slots:
             self.names.add(rig)
         return rig in self.names
 
 
-async def listen(config: Config, seconds: float) -> tuple[list[Hearing], Findings]:
+async def listen(config: Config, seconds: float) -> tuple[list[RigReport], BrokerReport]:
     """What each rig sends in `seconds`, and what is amiss at the broker. Raises `BrokerError`."""
-    router = Router(config, lambda rig: True, _Places)
-    listeners = {rig: Listener(rig, settings) for rig, settings in router.rigs.items()}
-    turned_away: dict[str, str] = {}
+    router = TopicRouter(config, lambda rig: True, _MemorySlots)
+    listeners = {rig: RigCheck(rig, settings) for rig, settings in router.rigs.items()}
+    rejected: dict[str, str] = {}
     room = MAX_VALUES_KEPT
-    found, dotted = Findings(), DottedFilters(router.filters)
+    found, dotted = BrokerReport(), DottedFilters(router.filters)
 
-    async def hear(client: Connection) -> None:
+    async def receive(client: Connection) -> None:
         nonlocal room
         async for message in _messages(client, seconds):
             topic = dotted.restore(message.topic) or message.topic
             try:
                 for rig in router.route(topic):
                     if rig not in listeners:
-                        listeners[rig] = Listener(rig, router.rigs[rig])
-                    room = listeners[rig].hear(topic, bytes(message.payload), room)
+                        listeners[rig] = RigCheck(rig, router.rigs[rig])
+                    room = listeners[rig].receive(topic, bytes(message.payload), room)
             except Rejected as error:
-                turned_away.setdefault(str(error), topic)
+                rejected.setdefault(str(error), topic)
 
     async with AsyncExitStack() as stack:
         clients = await subscribe_to_all(config.mqtt, router.filters, stack, found)
         async with task_group() as tasks:
             for client in clients:
-                tasks.create_task(hear(client))
-    await try_sessions(config.mqtt, found)
-    await try_names(config.mqtt, list(router.rigs), found)
-    hearings = [each.conclude(seconds) for each in listeners.values()]
+                tasks.create_task(receive(client))
+    await check_sessions(config.mqtt, found)
+    await check_rig_names(config.mqtt, list(router.rigs), found)
+    reports = [each.report(seconds) for each in listeners.values()]
     for table, settings in config.rigs.items():
         if settings.max_rigs:
-            hearing = Hearing(table, subscriptions(table, settings))
-            hearing.problems = [
+            report = RigReport(table, subscriptions(table, settings))
+            report.problems = [
                 f"{topic!r} was turned away: {why}"
-                for why, topic in turned_away.items()
+                for why, topic in rejected.items()
                 if rig_of(settings, topic)
             ]
             if not any(each is settings for each in router.rigs.values()):
-                hearing.problems += [f"no rig spoke on {each}" for each in hearing.topics]
-            hearings += [hearing] if hearing.problems else []
-    if seconds and (silent := [each for each in hearings if not each.messages]):
+                report.problems += [f"no rig spoke on {each}" for each in report.topics]
+            reports += [report] if report.problems else []
+    if seconds and (silent := [each for each in reports if not each.messages]):
         await _suggest_topics(config, router, silent)
-    return hearings, found
+    return reports, found
 
 
 async def _messages(client: Connection, seconds: float) -> AsyncIterator[MQTTMessage]:
@@ -89,7 +94,7 @@ async def _messages(client: Connection, seconds: float) -> AsyncIterator[MQTTMes
             yield message
 
 
-async def _suggest_topics(config: Config, router: Router, silent: list[Hearing]) -> None:
+async def _suggest_topics(config: Config, router: TopicRouter, silent: list[RigReport]) -> None:
     """A silent rig's messages are most often on a topic that is spelt another way."""
     others: set[str] = set()
     with suppress(BrokerError):  # Not every broker lets us hear everything.
@@ -99,6 +104,6 @@ async def _suggest_topics(config: Config, router: Router, silent: list[Hearing])
                     others.add(message.topic)
     ours = {topic for each in router.filters for topic in others if matches(each, topic)}
     unclaimed = [each for each in others - ours if not each.endswith(_OWN_TOPICS)]
-    for hearing in silent[:MAX_SUGGESTIONS]:
-        for close in difflib.get_close_matches(hearing.topics[0], unclaimed, 1):
-            hearing.problems.append(f"but messages do come on {close!r}")
+    for report in silent[:MAX_SUGGESTIONS]:
+        for close in difflib.get_close_matches(report.topics[0], unclaimed, 1):
+            report.problems.append(f"but messages do come on {close!r}")

@@ -22,7 +22,7 @@ from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import running
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.fleet import Shards
+from rigwatch.daemon.fleet import ShardedFleet
 from rigwatch.io.publisher import publish
 from rigwatch.io.simulated import simulated_blocks
 from rigwatch_sim import (
@@ -60,8 +60,8 @@ _RIGS = {
 _SCRIPT = {("axis", 45): "offset", ("slider", 90): "friction", ("slider", 140): REPAIR}
 
 
-class Bench:
-    """The simulated rigs. It serves the live page as its `Faults`."""
+class DemoRigs:
+    """The simulated rigs. It serves the live page as its `FaultInjector`."""
 
     def __init__(self, start: float, on_fault: Callable[[str, float, str], None]) -> None:
         self._start, self._on_fault = start, on_fault
@@ -98,22 +98,22 @@ class Bench:
                 self._on_fault(rig, block.end, self.choices(rig)[name])
 
 
-class Narrator:
+class DemoPrinter:
     """Says what happens, a line at a time, whether or not a terminal is listening."""
 
     def __init__(self, say: Callable[[str], None], start: float) -> None:
         self._say, self._start = say, start
         self._introduced: set[str] = set()
-        self._untold: dict[str, deque[tuple[float, str]]] = {rig: deque() for rig in _RIGS}
+        self._unprinted: dict[str, deque[tuple[float, str]]] = {rig: deque() for rig in _RIGS}
 
     def fault(self, rig: str, at: float, words: str) -> None:
         """Told once the daemon gets there, as on a first run it starts far behind the rigs."""
-        self._untold[rig].append((at, words))
+        self._unprinted[rig].append((at, words))
 
     def event(self, event: Event) -> None:
-        untold = self._untold[event.rig]
-        while untold and untold[0][0] < event.time:
-            at, words = untold.popleft()
+        unprinted = self._unprinted[event.rig]
+        while unprinted and unprinted[0][0] < event.time:
+            at, words = unprinted.popleft()
             self._line(event.rig, at, f">>> {words}")
         if isinstance(event, WindowEvent):
             if event.rig in self._introduced or not event.equations:
@@ -128,14 +128,14 @@ class Narrator:
 async def run_demo(seconds: float | None, speed: float, say: Callable[[str], None]) -> None:
     """Run the rigs for `seconds` by the wall clock, or until this task is cancelled."""
     start = float(round(time.time()))
-    narrator = Narrator(say, start)
-    bench = Bench(start, narrator.fault)
+    printer = DemoPrinter(say, start)
+    simulated = DemoRigs(start, printer.fault)
     with tempfile.TemporaryDirectory(prefix="rigwatch-demo-") as folder:
         with socket.create_server((LOOPBACK, 0)) as one, socket.create_server((LOOPBACK, 0)) as two:
             mqtt_port, web_port = one.getsockname()[1], two.getsockname()[1]
         config = _config(folder, mqtt_port, web_port)
         with _broker(mqtt_port):
-            async with running(config, on_event=narrator.event, faults=bench) as daemon:
+            async with running(config, on_event=printer.event, faults=simulated) as daemon:
                 await daemon.ready()
                 say(f"Live page: {config.web.url}  (break a rig from there; Ctrl-C stops)")
                 say(f"From another terminal: rigwatch status --url {config.web.url}")
@@ -145,7 +145,7 @@ async def run_demo(seconds: float | None, speed: float, say: Callable[[str], Non
                 try:
                     async with asyncio.timeout(seconds), asyncio.TaskGroup() as rigs:
                         for rig in _RIGS:
-                            blocks = _while_heard(bench.blocks(rig), speed, daemon)
+                            blocks = _paced(simulated.blocks(rig), speed, daemon)
                             sending = publish(config.mqtt, rig, blocks, speed)
                             rigs.create_task(sending, name=f"simulate {rig}")
                 except* TimeoutError:
@@ -158,7 +158,7 @@ async def run_demo(seconds: float | None, speed: float, say: Callable[[str], Non
                         say("Stopping.")
 
 
-def _while_heard(blocks: Iterator[Block], speed: float, daemon: Shards) -> Iterator[Block]:
+def _paced(blocks: Iterator[Block], speed: float, daemon: ShardedFleet) -> Iterator[Block]:
     """The rigs stand still while the process is paused, or the daemon is not subscribed.
 
     Making up that time would queue messages for the daemon's session, and with 100 of them waiting
@@ -166,7 +166,7 @@ def _while_heard(blocks: Iterator[Block], speed: float, daemon: Shards) -> Itera
     """
     due = running_time()
     for block in blocks:
-        while running_time() < due or any(keeper.problems for keeper in daemon.keepers):
+        while running_time() < due or any(supervisor.problems for supervisor in daemon.supervisors):
             time.sleep(0.02)
             yield block.cut(0, 0)  # So that the reader can stop.
         due = max(due, running_time() - 1) + (block.end - block.start) / speed

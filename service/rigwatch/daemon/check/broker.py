@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rigwatch.config import MqttSettings
 from rigwatch.io.mqtt import BrokerError, Connection, connect, new_client_id
-from rigwatch.io.sinks import Refused, Unavailable
+from rigwatch.io.sinks import DeliveryRefused, SinkUnavailable
 from rigwatch.io.sinks.mqtt import PROBE, MqttSink
 from rigwatch.io.subscriptions import refusal, subscribed
 
@@ -14,7 +14,7 @@ ECHO_S = 2.0
 
 
 @dataclass(slots=True)
-class Findings:
+class BrokerReport:
     """With `failures` something cannot work. With `warnings` it works, at some risk."""
 
     failures: list[str] = field(default_factory=list)
@@ -22,7 +22,7 @@ class Findings:
 
 
 async def subscribe_to_all(
-    broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: Findings
+    broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: BrokerReport
 ) -> list[Connection]:
     """As many clients as it takes, since a broker may limit the filters of each session."""
     sessions = [await stack.enter_async_context(subscribed(broker, filters))]
@@ -47,7 +47,7 @@ async def subscribe_to_all(
     return [each.client for each in sessions]
 
 
-async def try_sessions(broker: MqttSettings, found: Findings) -> None:
+async def check_sessions(broker: MqttSettings, found: BrokerReport) -> None:
     """With a session of our own: resuming the daemon's would throw the daemon off it."""
     session = new_client_id()
     with suppress(BrokerError):  # Not every broker lets us subscribe to this topic.
@@ -65,7 +65,7 @@ async def try_sessions(broker: MqttSettings, found: Findings) -> None:
                 pass
 
 
-async def try_names(broker: MqttSettings, rigs: Sequence[str], found: Findings) -> None:
+async def check_rig_names(broker: MqttSettings, rigs: Sequence[str], found: BrokerReport) -> None:
     """A rig's name is in the topics of its events, and some brokers refuse or change it."""
     for mark in " .":
         if rig := next((each for each in rigs if mark in each), None):
@@ -74,9 +74,9 @@ async def try_names(broker: MqttSettings, rigs: Sequence[str], found: Findings) 
                 async with MqttSink(broker).open() as send, subscribed(broker, [topic]) as held:
                     await send([topic.encode() + b"\n" + PROBE.payload])
                     echoes = await held.client.receive(ECHO_S if held.granted else 0)
-            except Refused as error:
+            except DeliveryRefused as error:
                 found.failures.append(f"The events of {rig!r} cannot be published: {error}.")
-            except (Unavailable, BrokerError) as error:
+            except (SinkUnavailable, BrokerError) as error:
                 found.warnings.append(f"The name {rig!r} could not be tried: {error}")
             else:
                 if echoes and echoes[0].topic != topic:

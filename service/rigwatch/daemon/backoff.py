@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from rigwatch.daemon.logs import log
-from rigwatch.io.state.database import Unwritable
-from rigwatch.io.state.store import Store
+from rigwatch.io.state.database import StateUnwritable
+from rigwatch.io.state.store import ShardStore
 
 FIRST_WAIT_S = 0.2
 LONGEST_WAIT_S = 5.0
@@ -15,7 +15,7 @@ LONGEST_WAIT_S = 5.0
 Result = TypeVar("Result")
 
 
-class Trouble:
+class Backoff:
     """One task's dealings with one `part`, such as the broker. `why` is None while all is well."""
 
     def __init__(
@@ -25,7 +25,7 @@ class Trouble:
         self._longest_wait = longest_wait
         self._wait = 0.0
 
-    async def back_off(self, error: Exception, at_least: float = 0.0) -> None:
+    async def wait(self, error: Exception, at_least: float = 0.0) -> None:
         """Report `error`, and wait twice as long as last time."""
         self.why = str(error)
         self._wait = min(2 * self._wait or FIRST_WAIT_S, self._longest_wait)
@@ -38,14 +38,14 @@ class Trouble:
         self.why, self._wait = None, 0.0
 
 
-async def commit(store: Store, trouble: Trouble, work: Callable[[], Result]) -> Result:
+async def commit(store: ShardStore, backoff: Backoff, work: Callable[[], Result]) -> Result:
     """Do `work` in one transaction, however long the disk takes to allow it."""
     while True:
         try:
             with store.transaction():
                 result = work()
-        except Unwritable as error:
-            await trouble.back_off(error)
+        except StateUnwritable as error:
+            await backoff.wait(error)
         else:
-            trouble.clear()
+            backoff.clear()
             return result

@@ -37,13 +37,13 @@ STATUS_COLOURS = {
 }  # fmt: skip
 
 
-def history_page(name: str, events: Sequence[Event]) -> str:
+def replay_page(name: str, events: Sequence[Event]) -> str:
     """A page of one rig's events."""
     windows = [each for each in events if isinstance(each, WindowEvent)]
     alerts = [each for each in events if isinstance(each, AlertEvent)]
     baselines = [e for e in events if isinstance(e, BaselineEvent) and e.action == "learnt"]
     baseline = baselines[-1] if baselines else None
-    history = _History(windows, alerts, baseline)
+    history = _ReplayPlots(windows, alerts, baseline)
     counts = Counter(each.status for each in windows)
     statuses = ", ".join(f"{count} {status}" for status, count in counts.items())
     verdict = baseline.message if baseline else "No baseline was learnt, so nothing was judged."
@@ -64,7 +64,7 @@ def history_page(name: str, events: Sequence[Event]) -> str:
     return render(name, [section])
 
 
-class _History:
+class _ReplayPlots:
     def __init__(
         self, windows: list[WindowEvent], alerts: list[AlertEvent], baseline: BaselineEvent | None
     ) -> None:

@@ -23,14 +23,14 @@ def recalibrated(former: RigConfig, settings: RigConfig) -> dict[str, list[str]]
     return {name: keys for name, keys in differing.items() if keys}
 
 
-def described(former: RigConfig, settings: RigConfig) -> str:
+def describe_edits(former: RigConfig, settings: RigConfig) -> str:
     """The edits that need a new baseline, such as `window and the scale of force`, if any."""
     channels = recalibrated(former, settings).items()
     calibrations = [f"the {key} of {name}" for name, keys in channels for key in keys]
     return " and ".join([*changed_basis(former, settings), *calibrations])
 
 
-def for_baseline(former: RigConfig, settings: RigConfig) -> RigConfig:
+def settings_for_old_baseline(former: RigConfig, settings: RigConfig) -> RigConfig:
     """`settings`, but for the edits that would invalidate a baseline learnt under `former`."""
     old, values = former.model_dump(), settings.model_dump()
     values |= {key: old[key] for key in changed_basis(former, settings)}

@@ -28,7 +28,7 @@ DAY = 86400
 
 
 @dataclass(slots=True)
-class Hearing:
+class RigReport:
     """What was heard from one rig. `problems` says why nothing was decoded, or what is amiss.
 
     `not_watched` is the cause for which the daemon would raise that alert on such messages.
@@ -52,70 +52,70 @@ class Hearing:
         return bool(self.missing or self.not_watched or (self.messages and not self.samples))
 
 
-class Listener:
+class RigCheck:
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self._settings, self._decoder = settings, Decoder(rig, settings)
-        self._hearing = Hearing(rig, self._decoder.topics)
+        self._report = RigReport(rig, self._decoder.topics)
         self._blocks: list[Block] = []
         self._timeline = Timeline(settings.window, settings.hop, settings.lateness)
         self._refusals: dict[str, str] = {}
         self._heard: set[str] = set()
         self._first = b""
 
-    def hear(self, topic: str, payload: bytes, room: int) -> int:
+    def receive(self, topic: str, payload: bytes, room: int) -> int:
         """Returns the `room` that is left for values."""
-        self._hearing.messages += 1
+        self._report.messages += 1
         self._heard.add(topic)
         self._first = self._first or payload[:SHOWN_BYTES]
         try:
             blocks = self._decoder.feed(topic, payload, time.time())
             return self._keep(within_memory(blocks, self._settings), room)
         except Rejected as error:
-            self._hearing.rejected += 1
+            self._report.rejected += 1
             self._refusals.setdefault(error.reason, f"rejected ({error.reason}): {error}")
             return room
 
-    def conclude(self, seconds: float) -> Hearing:
+    def report(self, seconds: float) -> RigReport:
         with suppress(Rejected):
             self._keep(within_memory(self._decoder.flush(), self._settings), MAX_VALUES_KEPT)
-        hearing = self._hearing
-        hearing.problems += self._refusals.values()
-        hearing.problems += [
+        report = self._report
+        report.problems += self._refusals.values()
+        report.problems += [
             f"no message came on {each}"
-            for each in hearing.topics
+            for each in report.topics
             if not any(matches(each, topic) for topic in self._heard)
         ]
-        if not hearing.samples and self._decoder.ignored:
+        if not report.samples and self._decoder.ignored:
             begins = self._first.decode(errors="replace")
-            hearing.problems.append(f"no message has what `where` asks for; one begins {begins!r}")
-        hearing.problems += self._mapping_doubts(seconds)
+            report.problems.append(f"no message has what `where` asks for; one begins {begins!r}")
+        report.problems += self._mapping_problems(seconds)
         for reason, count in self._decoder.dropped.items():
-            hearing.problems.append(f"{count:,} samples were dropped ({reason})")
+            report.problems.append(f"{count:,} samples were dropped ({reason})")
             if reason == "unaligned":
-                hearing.problems.append("if one device sends them all, set payload.together = true")
-        is_whole = self._blocks and not hearing.missing
+                report.problems.append("if one device sends them all, set payload.together = true")
+        is_whole = self._blocks and not report.missing
         faults = wiring_faults(self._blocks, self._settings) if is_whole else []
-        hearing.problems += [each.message for each in faults]
+        report.problems += [each.message for each in faults]
         clock_fault = self._decoder.clock_fault
-        hearing.problems += [clock_fault] if clock_fault else []
+        report.problems += [clock_fault] if clock_fault else []
         if cause := self._why_no_window(faults):
-            hearing.not_watched = clock_fault or cause
-            is_said = hearing.not_watched in hearing.problems
-            why = "" if is_said else f": {hearing.not_watched}"
-            hearing.problems.append(f"the daemon would raise not_watched{why}")
-        return hearing
+            report.not_watched = clock_fault or cause
+            is_said = report.not_watched in report.problems
+            why = "" if is_said else f": {report.not_watched}"
+            report.problems.append(f"the daemon would raise not_watched{why}")
+        return report
 
     def _why_no_window(self, faults: Sequence[Fault]) -> str | None:
         """What would keep messages like these from giving windows."""
-        hearing, blocks = self._hearing, self._blocks
-        if hearing.rejected >= FEWEST_MESSAGES and not hearing.samples:
+        report, blocks = self._report, self._blocks
+        if report.rejected >= FEWEST_MESSAGES and not report.samples:
             return next(iter(self._refusals.values()))
         lost = Counter(self._decoder.dropped) + Counter(self._timeline.dropped)
         del lost["repeated"]
-        heard = hearing.samples + sum(self._decoder.dropped.values()) - self._repeated
+        heard = report.samples + sum(self._decoder.dropped.values()) - self._repeated
         if lost.total() > heard / 2:
             return DROPPED[lost.most_common(1)[0][0]]
-        if not blocks or hearing.missing:
+        if not blocks or report.missing:
             return None
         try:
             check_window(self._settings.window, blocks[-1].rate)
@@ -124,38 +124,38 @@ class Listener:
         if _is_too_sparse(blocks, self._settings.window):
             return UNJOINED
         fatal = (each.message for each in faults if each.fatal)
-        return next(fatal, None) if hearing.samples >= FEWEST_SAMPLES else None
+        return next(fatal, None) if report.samples >= FEWEST_SAMPLES else None
 
     @property
     def _repeated(self) -> int:
         return sum(each.dropped.get("repeated", 0) for each in (self._decoder, self._timeline))
 
-    def _mapping_doubts(self, seconds: float) -> Iterator[str]:
-        hearing = self._hearing
+    def _mapping_problems(self, seconds: float) -> Iterator[str]:
+        report = self._report
         if "unaligned" not in self._decoder.dropped:  # Those samples came, and were withheld.
-            valued = {*hearing.ranges, "temperature"}
-            hearing.missing = [name for name in hearing.channels if name not in valued]
-        for name in hearing.missing:
+            valued = {*report.ranges, "temperature"}
+            report.missing = [name for name in report.channels if name not in valued]
+        for name in report.missing:
             yield f"{name} never had a value: check its `field` and `topic`"
-        if hearing.rate and hearing.samples / hearing.rate > IMPLAUSIBLE_SPEED * max(seconds, 1):
+        if report.rate and report.samples / report.rate > IMPLAUSIBLE_SPEED * max(seconds, 1):
             yield (
-                f"that is {hearing.samples / hearing.rate:,.0f} s of samples in {seconds:g} s: "
+                f"that is {report.samples / report.rate:,.0f} s of samples in {seconds:g} s: "
                 "a rate is in hertz, and an interval in seconds"
             )
         for factor in (1e3, 1e6, 1e9):
-            if hearing.time and abs(hearing.time * factor - time.time()) < DAY:
+            if report.time and abs(report.time * factor - time.time()) < DAY:
                 yield f"its time would be today's if `time_unit` were {factor:,.0f} times longer"
 
     def _keep(self, blocks: Iterable[Block], room: int) -> int:
-        hearing = self._hearing
+        report = self._report
         for block in blocks:
-            hearing.samples, hearing.rate = hearing.samples + len(block), block.rate
-            hearing.channels = list(dict.fromkeys([*hearing.channels, *block.channels]))
-            hearing.time = block.end
+            report.samples, report.rate = report.samples + len(block), block.rate
+            report.channels = list(dict.fromkeys([*report.channels, *block.channels]))
+            report.time = block.end
             for name, values in block.channels.items():
-                known = np.r_[values[np.isfinite(values)], hearing.ranges.get(name, ())]
+                known = np.r_[values[np.isfinite(values)], report.ranges.get(name, ())]
                 if len(known):
-                    hearing.ranges[name] = float(known.min()), float(known.max())
+                    report.ranges[name] = float(known.min()), float(known.max())
             if room > 0:
                 self._blocks.append(block)
                 room -= len(block) * len(block.channels)

@@ -5,22 +5,22 @@ from functools import partial
 from pathlib import Path
 
 from rigwatch.daemon.config import Config
-from rigwatch.daemon.routing import Router
-from rigwatch.io.state.layout import Layout
-from rigwatch.io.state.members import Members
+from rigwatch.daemon.routing import TopicRouter
+from rigwatch.io.state.layout import ShardLayout
+from rigwatch.io.state.wildcard_slots import WildcardSlots
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Plan:
-    """With `narrated`, the shard also hands its events to the supervisor.
+class ShardSpec:
+    """With `forwards_events`, the shard also hands its events to the supervisor.
 
     The messages of the rigs that are `suspended` are stored, and not fitted.
     """
 
     config: Config
-    layout: Layout
+    layout: ShardLayout
     shard: int
-    narrated: bool = False
+    forwards_events: bool = False
     suspended: frozenset[str] = frozenset()
 
     @property
@@ -34,5 +34,5 @@ class Plan:
     def owns(self, rig: str) -> bool:
         return self.layout.shard_of(rig) == self.shard
 
-    def router(self) -> Router:
-        return Router(self.config, self.owns, partial(Members, self.config.state_dir))
+    def router(self) -> TopicRouter:
+        return TopicRouter(self.config, self.owns, partial(WildcardSlots, self.config.state_dir))

@@ -33,7 +33,7 @@ def access(settings: WebSettings) -> Access:
     return "open" if is_loopback(settings.host) and not settings.hosts else "read_only"
 
 
-class Guard:
+class AccessMiddleware:
     """Refuses a request before its body is read. No refusal repeats what was sent."""
 
     def __init__(self, app: ASGIApp, settings: WebSettings) -> None:

@@ -7,36 +7,36 @@ from contextlib import suppress
 from pathlib import Path
 
 from rigwatch.config import check_rig_name
-from rigwatch.io.state.damage import accounts, keep
+from rigwatch.io.state.damage import damage_reports, quarantine
 from rigwatch.io.state.lease import sync
 
 
-class Members:
+class WildcardSlots:
     """The places of one `[rigs.<table>]` that has `max_rigs`.
 
     A file holds a name, and then a line with its checksum. Release 0.1.0 wrote no checksum, and
-    gave a place to any name that spoke: those are the `unproven`.
+    gave a place to any name that spoke: those are the `unverified`.
     """
 
-    def __init__(self, state_dir: Path, table: str, places: int) -> None:
-        self._state_dir, self._table, self._places = state_dir, table, places
+    def __init__(self, state_dir: Path, table: str, slots: int) -> None:
+        self._state_dir, self._table, self._slots = state_dir, table, slots
         self._folder = state_dir / "members" / hashlib.sha256(table.encode()).hexdigest()[:16]
         self._owner = f"members-{self._folder.name}"
         self.names: set[str] = set()
-        self.unproven: dict[str, Path] = {}
-        self._free = self._vacancies()
-        for place in set(range(places)).difference(self._free):
-            if not self._read(place):
-                self._free.append(place)
+        self.unverified: dict[str, Path] = {}
+        self._free = self._free_slots()
+        for slot in set(range(slots)).difference(self._free):
+            if not self._read(slot):
+                self._free.append(slot)
 
     @property
     def was_damaged(self) -> bool:
-        return any(owner == self._owner for owner, _ in accounts(self._state_dir))
+        return any(owner == self._owner for owner, _ in damage_reports(self._state_dir))
 
     def admit(self, rig: str) -> bool:
         """Whether `rig` has a place, or could be given one."""
         if rig not in self.names and not self._free:
-            self._free = self._vacancies()  # Another shard may have given one up.
+            self._free = self._free_slots()  # Another shard may have given one up.
         if rig not in self.names and self._free:
             self._folder.mkdir(parents=True, exist_ok=True)
             draft = self._folder / f"draft-{secrets.token_hex(8)}"
@@ -53,32 +53,32 @@ class Members:
         return rig in self.names
 
     def release(self, rig: str) -> None:
-        """Free the place of one of the `unproven`."""
-        self.unproven.pop(rig).unlink(missing_ok=True)
+        """Free the place of one of the `unverified`."""
+        self.unverified.pop(rig).unlink(missing_ok=True)
         self.names.remove(rig)
 
-    def _vacancies(self) -> list[int]:
+    def _free_slots(self) -> list[int]:
         taken = {each.name for each in self._folder.glob("*")}
-        return [place for place in reversed(range(self._places)) if str(place) not in taken]
+        return [slot for slot in reversed(range(self._slots)) if str(slot) not in taken]
 
-    def _read(self, place: int) -> bool:
-        """Note who has `place`. False if it is free, as it is once a damaged file is moved."""
-        path = self._folder / str(place)
+    def _read(self, slot: int) -> bool:
+        """Note who has `slot`. False if it is free, as it is once a damaged file is moved."""
+        path = self._folder / str(slot)
         try:
             content = path.read_bytes()
             rig = check_rig_name(content.partition(b"\n")[0].decode())
             if content == rig.encode():
-                self.unproven[rig] = path
+                self.unverified[rig] = path
             elif content != _content(rig):
                 raise ValueError("it fails its checksum")
         except FileNotFoundError:
             return path.is_symlink()
         except ValueError:
-            account = (
+            report = (
                 f"A file that named a rig of [rigs.{self._table}] was damaged. Rigs that have "
                 "stored state were given their places again, and no baseline or alert was lost."
             )
-            keep(self._state_dir, self._owner, path.name, content, account)
+            quarantine(self._state_dir, self._owner, path.name, content, report)
             path.unlink(missing_ok=True)
             return False
         self.names.add(rig)

@@ -16,22 +16,22 @@ from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.pipeline import Pipeline
 from rigwatch.io.sinks import Sink
 from rigwatch.io.sinks.mqtt import MqttSink
-from rigwatch.io.state.evidence import Evidence
-from rigwatch.io.state.store import Entry, Parcel, Progress
+from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.store import BatchResult, JournalEntry, OutboxItem
 from rigwatch.web.fleet import MAX_WINDOWS, RigSummary
 
-TURN_S = 0.025
+BATCH_S = 0.025
 # A checkpoint is due when the journal since the last has grown to this many times its size, or
 # has taken this long to fit. The first bounds the disk's work, and the second a restart's.
 JOURNAL_TO_CHECKPOINT = 4
-REDO_S = 0.25
+MAX_REPLAY_S = 0.25
 FAILED = (
     "Its messages are skipped, because rigwatch fails on them with {}. Report the log's traceback."
 )
 WITHDRAWN = "This rig is no longer in the configuration, and is not watched."
 
 # In a full outbox, the lowest goes first.
-_WORTH = {WindowEvent: 0, BaselineEvent: 1, AlertEvent: 2}
+_PRIORITY = {WindowEvent: 0, BaselineEvent: 1, AlertEvent: 2}
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ class LiveRig:
     bytes_to_checkpoint: float = 0.0
     seconds_to_checkpoint: float = 0.0
 
-    def publish(self, events: Sequence[Event]) -> None:
+    def refresh(self, events: Sequence[Event]) -> None:
         """Show the rig as it is now, once that is on the disk."""
         monitor = self.pipeline.monitor
         now = monitor.latest, monitor.firing, monitor.progress
@@ -62,72 +62,72 @@ class LiveRig:
 
 
 @dataclass(slots=True)
-class Turn:
+class Batch:
     """What came of a turn. `last` numbers its last entry, and `arrivals` dates its messages."""
 
     live: LiveRig
-    progress: Progress
+    result: BatchResult
     events: list[Event]
     last: int = 0
     arrivals: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class Turns:
+class BatchRunner:
     """Takes turns for any of a shard's rigs."""
 
     sinks: Sequence[Sink]
-    evidence: Evidence
+    evidence: EvidenceStore
     evidence_bytes: float
     metrics: Metrics
 
-    def take(self, live: LiveRig, entries: Iterable[tuple[int, Entry]]) -> Turn:
+    def run(self, live: LiveRig, entries: Iterable[tuple[int, JournalEntry]]) -> Batch:
         """Apply the first of `entries`, and then as many as fit in a turn."""
         rig, dropped = live.summary.name, live.pipeline.dropped()
-        turn, began = Turn(live, Progress(rig), []), time.perf_counter()
+        batch, began = Batch(live, BatchResult(rig), []), time.perf_counter()
         end = 0.0
         for number, entry in entries:
-            self._apply(turn, entry)
-            turn.last = number
-            turn.progress.entries += 1
-            turn.progress.size += entry.size
+            self._apply(batch, entry)
+            batch.last = number
+            batch.result.entries += 1
+            batch.result.size += entry.size
             # One costly entry, such as a calibration, must not leave the rig behind.
-            end = end or time.perf_counter() + TURN_S
+            end = end or time.perf_counter() + BATCH_S
             if time.perf_counter() > end:
                 break
         for reason, count in (live.pipeline.dropped() - dropped).items():
             self.metrics.drop(rig, reason, count)
         live.unsaved = True
-        live.bytes_to_checkpoint -= turn.progress.size
+        live.bytes_to_checkpoint -= batch.result.size
         live.seconds_to_checkpoint -= time.perf_counter() - began
         due = min(live.bytes_to_checkpoint, live.seconds_to_checkpoint) <= 0
         # An alert is never left to be worked out again, perhaps by another release.
-        return self._wrap_up(turn, due or any(_WORTH[type(each)] for each in turn.events))
+        return self._finish(batch, due or any(_PRIORITY[type(each)] for each in batch.events))
 
-    def save(self, live: LiveRig, events: Sequence[Event] = ()) -> Turn:
+    def save(self, live: LiveRig, events: Sequence[Event] = ()) -> Batch:
         """A turn that applies nothing, and stores `events` with a checkpoint."""
-        return self._wrap_up(Turn(live, Progress(live.summary.name), list(events)), True)
+        return self._finish(Batch(live, BatchResult(live.summary.name), list(events)), True)
 
-    def withdraw(self, live: LiveRig, events: Sequence[Event]) -> Turn:
+    def withdraw(self, live: LiveRig, events: Sequence[Event]) -> Batch:
         """The last turn of a rig that is no longer configured."""
-        turn = self.save(live, [*events, *live.pipeline.withdraw(time.time())])
-        turn.progress.withdrawn = True
+        batch = self.save(live, [*events, *live.pipeline.withdraw(time.time())])
+        batch.result.withdrawn = True
         # The broker retains the last window, which would go on saying that all is well.
         if latest := live.pipeline.monitor.latest:
             last = replace(latest, status="bad_data", reason=WITHDRAWN)
-            turn.progress.parcels += [
-                Parcel(sink.name, _WORTH[AlertEvent], sink.render(last), sink.address)
+            batch.result.outbox_items += [
+                OutboxItem(sink.name, _PRIORITY[AlertEvent], sink.render(last), sink.address)
                 for sink in self.sinks
                 if isinstance(sink, MqttSink)
             ]
-        return turn
+        return batch
 
-    def _apply(self, turn: Turn, entry: Entry) -> None:
-        pipeline, began = turn.live.pipeline, time.perf_counter()
-        with self._contained(pipeline.rig, "message"):
+    def _apply(self, batch: Batch, entry: JournalEntry) -> None:
+        pipeline, began = batch.live.pipeline, time.perf_counter()
+        with self._isolated(pipeline.rig, "message"):
             try:
                 for event in pipeline.apply(entry):
-                    turn.events.append(event)
+                    batch.events.append(event)
                     if isinstance(event, AlertEvent) and event.state == "firing":
                         self._keep_evidence(pipeline, event)
             except Rejected as error:
@@ -135,46 +135,46 @@ class Turns:
             except Exception as error:
                 if entry.kind == "message":
                     why = FAILED.format(type(error).__name__)
-                    turn.progress.loss = Entry("lost", entry.received, why)
+                    batch.result.loss = JournalEntry("lost", entry.received, why)
                 raise
         if entry.kind == "message":
-            turn.arrivals.append(entry.received)
+            batch.arrivals.append(entry.received)
             self.metrics.fit.labels(pipeline.rig).observe(time.perf_counter() - began)
 
     def _keep_evidence(self, pipeline: Pipeline, alert: AlertEvent) -> None:
         # One outage silences every rig, and their last samples would push out all other evidence.
         if alert.kind == "no_data":
             return
-        with self._contained(alert.rig, "evidence"):
+        with self._isolated(alert.rig, "evidence"):
             try:
                 if samples := pipeline.monitor.recent():
                     self.evidence.keep(alert, samples, self.evidence_bytes)
             except OSError as error:
                 log.warning("no evidence was kept", rig=alert.rig, why=str(error))
 
-    def _wrap_up(self, turn: Turn, with_checkpoint: bool) -> Turn:
-        live, progress = turn.live, turn.progress
-        for event in turn.events:
+    def _finish(self, batch: Batch, with_checkpoint: bool) -> Batch:
+        live, result = batch.live, batch.result
+        for event in batch.events:
             for sink in self.sinks:
-                with self._contained(progress.rig, sink.name):
+                with self._isolated(result.rig, sink.name):
                     if body := sink.render(event):
-                        progress.parcels.append(
-                            Parcel(sink.name, _WORTH[type(event)], body, sink.address)
+                        result.outbox_items.append(
+                            OutboxItem(sink.name, _PRIORITY[type(event)], body, sink.address)
                         )
             match event:
                 case AlertEvent(state="resolved") | BaselineEvent(action="retired"):
-                    progress.history.append(event)
+                    result.history.append(event)
         if with_checkpoint:
-            with self._contained(progress.rig, "checkpoint"):
-                saved = progress.checkpoint = live.pipeline.checkpoint()
+            with self._isolated(result.rig, "checkpoint"):
+                saved = result.checkpoint = live.pipeline.checkpoint()
                 # Spread out, or rigs that began together would all be saved in the same second.
                 share = random.uniform(0.5, 1.5)
                 live.bytes_to_checkpoint = share * JOURNAL_TO_CHECKPOINT * sum(map(len, saved))
-                live.seconds_to_checkpoint, live.unsaved = share * REDO_S, False
-        return turn
+                live.seconds_to_checkpoint, live.unsaved = share * MAX_REPLAY_S, False
+        return batch
 
     @contextmanager
-    def _contained(self, rig: str, part: str) -> Iterator[None]:
+    def _isolated(self, rig: str, part: str) -> Iterator[None]:
         """A bug that one rig's data brings out must not stop the others."""
         try:
             yield

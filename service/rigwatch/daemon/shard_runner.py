@@ -13,8 +13,8 @@ from rigwatch.core.errors import RigwatchError
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.host import LOADING
 from rigwatch.daemon.logs import log, start_logging
-from rigwatch.daemon.plan import Plan
-from rigwatch.io.state.store import Store
+from rigwatch.daemon.shard_spec import ShardSpec
+from rigwatch.io.state.store import ShardStore
 from rigwatch.io.threads import in_thread
 
 if TYPE_CHECKING:
@@ -24,44 +24,44 @@ if TYPE_CHECKING:
 ORPHANED_AFTER = 3
 
 
-class Agent:
+class ShardRunner:
     """`run` blocks, and the other methods may be called from any thread.
 
     A shard that has failed stays to answer each question with its failure.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, spec: ShardSpec) -> None:
+        self._spec = spec
         self._loop = asyncio.SelectorEventLoop()
-        self._dismissed = asyncio.Event()
-        self._asked = running_time()
+        self._stopping = asyncio.Event()
+        self._last_request = running_time()
         self._loading: Shard | None = None
         self._shard: Shard | None = None
         self._failure: RigwatchError | None = None
 
     def run(self) -> None:
-        start_logging(self._plan.config.log)
+        start_logging(self._spec.config.log)
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._serve())
 
-    def ask(self, question: str, arguments: tuple[str, ...]) -> Future[object]:
+    def ask(self, method: str, arguments: tuple[str, ...]) -> Future[object]:
         """Call one of `Shard`'s questions."""
-        return asyncio.run_coroutine_threadsafe(self._answer(question, arguments), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._answer(method, arguments), self._loop)
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """Have the shard stop in good order."""
         with suppress(RuntimeError):  # It has stopped already.
-            self._loop.call_soon_threadsafe(self._dismissed.set)
+            self._loop.call_soon_threadsafe(self._stopping.set)
 
     async def _serve(self) -> None:
-        structlog.contextvars.bind_contextvars(shard=self._plan.shard)
+        structlog.contextvars.bind_contextvars(shard=self._spec.shard)
         work = asyncio.create_task(self._work(), name="shard")
-        while not self._dismissed.is_set():
+        while not self._stopping.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._dismissed.wait(), 1)
-            if running_time() - self._asked > ORPHANED_AFTER * self._plan.config.lease:
+                await asyncio.wait_for(self._stopping.wait(), 1)
+            if running_time() - self._last_request > ORPHANED_AFTER * self._spec.config.lease:
                 log.warning("stopping, because the supervisor has gone")
-                self._dismissed.set()
+                self._stopping.set()
         if self._shard is None:
             work.cancel()
         await asyncio.wait([work])
@@ -69,11 +69,11 @@ class Agent:
     async def _work(self) -> None:
         try:
             shard_type = await in_thread(_import_numerics)
-            with closing(await in_thread(Store, self._plan.folder)) as store:
-                shard = self._loading = await in_thread(shard_type, self._plan, store)
+            with closing(await in_thread(ShardStore, self._spec.folder)) as store:
+                shard = self._loading = await in_thread(shard_type, self._spec, store)
                 await shard.load()
                 self._shard = shard
-                await shard.run(self._dismissed)
+                await shard.run(self._stopping)
         except RigwatchError as error:
             self._failure = error
             log.info("shard stopped", why=str(error))
@@ -81,13 +81,13 @@ class Agent:
             self._failure = RigwatchError(f"it failed with {type(error).__name__}; see the log")
             log.exception("shard failed, because of a bug")
 
-    async def _answer(self, question: str, arguments: tuple[str, ...]) -> object:
-        self._asked = running_time()
+    async def _answer(self, method: str, arguments: tuple[str, ...]) -> object:
+        self._last_request = running_time()
         if self._failure:
             raise self._failure.with_traceback(None)
         if self._shard is not None:
-            return await getattr(self._shard, question)(*arguments)
-        if question == "pulse":
+            return await getattr(self._shard, method)(*arguments)
+        if method == "heartbeat":
             problems = self._loading.problems() if self._loading else {}
             return {"state": problems.get("state", LOADING)}, []
         raise RigwatchError("The daemon is still loading this rig's state")

@@ -1,0 +1,1 @@
+"""`rigwatch check`: a configuration is tried against its broker and devices, with no state."""

@@ -1,0 +1,35 @@
+"""The order in which a shard's rigs are fitted."""
+
+from rigwatch.daemon.fair_queue import FairQueue
+
+
+def queue_of(*rigs):
+    queue = FairQueue()
+    for rig in rigs:
+        queue.add(rig)
+    return queue
+
+
+def test_a_live_rig_waits_one_round_however_many_are_behind_and_starves_none():
+    backlogs = [f"backlog {number}" for number in range(100)]
+    queue = queue_of(*backlogs)
+    queue.end_round(queue.next_round(100), [])
+    served = []
+    for _ in range(100):
+        queue.add("live")
+        rigs = queue.next_round(4)
+        served.append(rigs[:2])
+        queue.end_round(rigs[2:], [rig for rig in rigs[:2] if rig != "live"])
+    assert served[1::2] == [["live"]] * 50
+    assert [rig for rigs in served[::2] for rig in rigs] == backlogs
+
+
+def test_a_rig_is_queued_once_and_a_message_during_its_batch_is_not_forgotten():
+    queue = queue_of("a", "b", "c", "a")
+    assert queue.next_round(9) == ["a", "b", "c"]
+    for rig in "abc":
+        queue.add(rig)
+    queue.end_round(["c"], ["b"])
+    queue.add("c")
+    assert len(queue) == 3
+    assert [queue.next_round(9) for _ in range(3)] == [["c", "b"], ["a"], []]
