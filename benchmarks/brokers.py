@@ -2,7 +2,7 @@
 
 uv run python -m benchmarks.brokers [--only nats] [--data ../shared/data]
 
-RabbitMQ is fetched from conda-forge into `.tools/`, unless it is on the path.
+RabbitMQ is fetched from conda-forge into `.tools/`.
 """
 
 import argparse

@@ -84,10 +84,12 @@ FOR_BENCHMARKS = {
     "rabbitmq-server": (_from_conda_forge, "rabbitmq-server", "bin/rabbitmq-server"),
     "epmd": (_from_conda_forge, "rabbitmq-server", "bin/epmd"),
 }
+# These are large, and any version will do. The rest must be the builds that the tests expect.
+FROM_THE_MACHINE = ("chromium", "systemd-analyze")
 
 
 def _found(name):
-    folders = [str(TOOLS / "bin"), os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"]
+    folders = [str(TOOLS / "bin"), *(os.get_exec_path() if name in FROM_THE_MACHINE else ())]
     found = shutil.which(name, path=os.pathsep.join(folders))
     return found and Path(found)
 

@@ -28,7 +28,7 @@ def demo(folder, *flags):
         [sys.executable, "-m", "rigwatch", "demo", *flags],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        errors="replace",
         env=os.environ | {"TMPDIR": str(folder)},
         start_new_session=True,
         # Under nohup it would inherit a hang-up that is ignored, and rightly keep running.
