@@ -4,12 +4,15 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from rigwatch.io.state.damage import damage_reports
 from rigwatch.io.state.database import StateUnusable, open_database
 from rigwatch.io.state.layout import LayoutStore
+from rigwatch.io.state.lease import create_shard
+from rigwatch.io.state.store import MIGRATIONS, Entry, Store
 from rigwatch.io.state.wal import PAGE_BYTES, log_of, lost_commits
 from rigwatch.io.state.wildcard_slots import WildcardSlots
 from tests.command import rigwatch
@@ -54,8 +57,7 @@ def test_a_flipped_byte_is_found_whenever_sqlite_drops_a_commit_for_it(killed, t
     assert lost_commits(log) == dropped_by_sqlite(tmp_path, database, log) == 0
     last = max(at for at in range(32, len(log), FRAME) if log[at:][:24] != before[at:][:24])
     chance, seen = random.Random(1), set()
-    # The log's version is left out: SQLite refuses to open one that it does not know.
-    heads = [*range(4), *range(8, 56), *range(last, last + 24)]
+    heads = [*range(56), *range(last, last + 24)]
     for at in [*heads, *chance.sample(range(32, len(log)), 100)]:
         damaged = flipped(log, at, chance.choice([0x01, 0x80, 0xFF]))
         found, truth = lost_commits(damaged), dropped_by_sqlite(tmp_path, database, damaged)
@@ -78,6 +80,27 @@ def test_a_last_commit_that_a_power_cut_tore_is_no_damage(killed, tmp_path):
         out_of_order = log[:at] + before[at : at + 4096] + log[at + 4096 :]
         for torn in (cut_short, left_stale, out_of_order):
             assert (lost_commits(torn), dropped_by_sqlite(tmp_path, database, torn)) == (0, 1)
+
+
+def test_a_log_that_is_damaged_after_its_checkpoint_loses_nothing(tmp_path):
+    chance, shard = random.Random(2), Path("layout-1", "shard-0")
+    entries = [Entry("message", 0.0, "topic", chance.randbytes(20_000)) for _ in range(12)]
+    create_shard(tmp_path / "live" / shard, MIGRATIONS)
+    with closing(Store(tmp_path / "live" / shard)) as store:
+        for count, entry in enumerate(entries, 1):
+            with store.transaction():
+                store.append("press", entry)
+            if count % 6 == 0:
+                store._db.execute("PRAGMA wal_checkpoint")
+        for trial in range(12):
+            state = shutil.copytree(tmp_path / "live", tmp_path / str(trial))
+            (log,) = state.glob("*/*/*-wal")
+            at = chance.randrange(log.stat().st_size // 2) if trial else 17
+            log.write_bytes(flipped(log.read_bytes(), at))
+            with closing(Store(state / shard)) as killed, killed.transaction():
+                assert list(killed.next_entries("press", 10**6).values()) == entries
+            ((_, account),) = damage_reports(state)
+            assert "nothing was lost" in account
 
 
 def test_a_damaged_log_is_kept_and_told_and_the_rig_goes_on(tmp_path, mosquitto, damaged):

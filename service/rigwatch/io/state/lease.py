@@ -18,7 +18,7 @@ from pathlib import Path
 from rigwatch.core.errors import RigwatchError
 from rigwatch.io.state.damage import quarantine
 from rigwatch.io.state.database import DatabaseInUse, StateUnusable, damaged, open_database
-from rigwatch.io.state.wal import log_of, lost_commits, read_log
+from rigwatch.io.state.wal import is_checkpointed, log_of, lost_commits, read_log
 
 
 class LeaseLost(RigwatchError):
@@ -102,17 +102,22 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _quarantine_if_damaged(database: Path) -> None:
-    """Copy a damaged log, before SQLite cuts it short."""
+    """Copy a damaged log, before SQLite cuts it short. Remove it if the database needs none."""
     log = read_log(database)
     # One that differs on a second reading is being written, and is judged in its copy.
-    if (lost := lost_commits(log)) and log == read_log(database):
-        shard = database.parent.name
-        report = (
-            f"SQLite's log of {shard} was damaged, and its last {lost:,} commits were lost. The "
-            "shard's rigs went on from before them, without the samples, alerts, "
-            "acknowledgements and baselines that came after."
-        )
-        sync(quarantine(database.parents[2], shard, "sqlite-wal", log, report))
+    if not (lost := lost_commits(log)) or log != read_log(database):
+        return
+    shard, is_needless = database.parent.name, is_checkpointed(log, database)
+    outcome = (
+        "but the database already held all of it, so nothing was lost."
+        if is_needless
+        else f"and its last {lost:,} commits were lost. The shard's rigs went on from before them, "
+        "without the samples, alerts, acknowledgements and baselines that came after."
+    )
+    report = f"SQLite's log of {shard} was damaged, {outcome}"
+    sync(quarantine(database.parents[2], shard, "sqlite-wal", log, report))
+    if is_needless:
+        log_of(database).unlink()
 
 
 def _number_of(path: Path) -> int:
