@@ -1,77 +1,95 @@
-"""Seeded faults against a real daemon, broker and database, while simulated rigs keep sending."""
+"""Seeded faults against a real daemon, broker and database, while simulated rigs keep sending.
+
+Three steady rigs must end with what `replay` gives. A fourth is damaged for good, and must show it.
+"""
 
 import random
 import sys
-import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
-
-import psutil
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rigwatch_sim import Change
-from tests.daemon.harness import Daemon, Peer, blocks_of, payloads, points_of, replayed, stored
+from tests.daemon import damaged_rig
+from tests.daemon.faults import ALL, BLOCK_S, MEMBER, STEP_S, Bench
+from tests.daemon.harness import Daemon, Peer, blocks_of, points_of, replayed, stored
+from tests.daemon.small_disk import DaemonOnSmallDisk
 from tests.servers import Influx, Mosquitto, wait_for
 
 SETTINGS = {"baseline": 16, "silence": 3600}
 # These names fall in both shards.
-RIGS = ("press", "slide", "frame")
-BLOCK_S = 0.5
-BLOCKS_A_FAULT = 12
-GARBAGE = (b"\xff\xfe", b'{"t0": 1767607200, "rate": 20', b"", b"[]", b'{"t0": 1, "rate": 0}')
-FAULTS = (
-    "kill everything", "kill a shard", "kill the supervisor", "restart the broker",
-    "stop or start the database", "duplicates", "reordering", "garbage",
-)  # fmt: skip
+RIGS = ("press", "slide", MEMBER)
+# More than the reserve within which the daemon holds messages back.
+DISK_MB = 400
+# Windows in a row in which the damaged rig may show neither its damage nor `not_watched`.
+MOST_UNSEEN = 20
 
 
 @dataclass
 class Outcome:
     """`differences` counts points that are missing, extra or unequal, and wrong MQTT alerts."""
 
-    faults: Counter
+    faults: Counter = field(default_factory=Counter)
     windows: int = 0
     coefficients: int = 0
     alerts: int = 0
     repeated_on_mqtt: int = 0
+    flipped_bytes_that_lost_samples: int = 0
+    outages_announced: int = 0
+    outages_left_firing: int = 0
+    windows_of_the_damaged_rig: int = 0
+    most_windows_with_its_damage_unseen: int = 0
+    its_baselines: int = 0
     differences: int = 0
+    unannounced: int = 0
     tracebacks: int = 0
 
+    @property
+    def is_right(self):
+        wrong = self.differences + self.unannounced + self.tracebacks + self.outages_left_firing
+        is_seen = self.most_windows_with_its_damage_unseen <= MOST_UNSEEN
+        return not wrong and is_seen and self.its_baselines == 1
 
-def run(folder, seed, count):
-    """Every kind of fault comes once in each `len(FAULTS)`, in a random order."""
-    rng = random.Random(seed)
-    rounds = -(-count // len(FAULTS))
-    faults = [each for _ in range(rounds) for each in rng.sample(FAULTS, len(FAULTS))][:count]
-    seconds = (count + 1) * BLOCKS_A_FAULT * BLOCK_S
-    blocks = {rig: _record(seconds, seed + number) for number, rig in enumerate(RIGS)}
+
+def run(folder, seed, count, kinds=ALL, on_fault=lambda name: None):
+    """The faults come in rounds, each of which is `kinds` in a random order."""
+    rng, outcome = random.Random(seed), Outcome()
+    rounds = -(-count // len(kinds))
+    faults = [each for _ in range(rounds) for each in rng.sample(kinds, len(kinds))][:count]
+    records = {rig: _record((count + 1) * STEP_S, seed + at) for at, rig in enumerate(RIGS)}
+    rigs = {rig: SETTINGS for rig in RIGS if rig != MEMBER} | {
+        "hall": SETTINGS | {"max_rigs": 2, "payload": {"topic": "hall/{rig}"}},
+        damaged_rig.NAME: damaged_rig.SETTINGS,
+    }
+    make = partial(DaemonOnSmallDisk, megabytes=DISK_MB) if Bench.full_disk in kinds else Daemon
     with (
         Mosquitto(folder / "mosquitto") as broker,
         Influx(folder / "influx") as influx,
         Peer(broker, listen=True) as peer,
-        Daemon(folder, broker, dict.fromkeys(RIGS, SETTINGS), influx, shards=2) as daemon,
-        ThreadPoolExecutor(1) as sender,
+        make(folder, broker, rigs, influx, shards=2) as daemon,
     ):
-        for step, fault in enumerate([None, *faults]):
+        bench = Bench(daemon, broker, influx, peer, records, rng)
+        bench.begin()
+        for fault in faults:
             # Some faults strike while the daemon is still recovering from the last.
             if rng.random() < 0.75:
                 daemon.wait_until_ready()
-            sending = sender.submit(peer.publish, _messages(blocks, step, fault, rng))
-            time.sleep(rng.uniform(0, 0.25))
-            _strike(fault, daemon, broker, influx, rng)
-            sending.result()
-        if influx.process.poll() is not None:
-            influx.start()
-        expected = {rig: replayed(rig, SETTINGS, blocks[rig]) for rig in RIGS}
-        wait_until_caught_up(daemon, expected)
+            on_fault(name := fault.__name__.replace("_", " "))
+            outcome.faults[name] += 1
+            fault(bench)
+        bench.end()
+        daemon.wait_until_idle(0)
+        with suppress(TimeoutError):
+            wait_for(lambda: not any(_outages(peer).values()))
         assert daemon.stop() == 0
-        outcome = Outcome(Counter(faults), tracebacks=daemon.log.count("Traceback"))
+        outcome.tracebacks = daemon.log.count("Traceback")
         if outcome.tracebacks:
             # The folder may be gone before anyone looks, and the fault may not come again.
             sys.stderr.write(daemon.log[daemon.log.index("Traceback") :][:10_000])
-        for rig, events in expected.items():
-            _compare(outcome, events, stored(influx, rig), peer, rig)
+        for rig, blocks in bench.delivered.items():
+            _compare(outcome, replayed(rig, SETTINGS, blocks), stored(influx, rig), peer, rig)
+        _count(outcome, bench, peer)
     return outcome
 
 
@@ -100,51 +118,39 @@ def _record(seconds, seed):
     return blocks_of(seconds, faults, seed, size=BLOCK_S)
 
 
-def _messages(blocks, step, fault, rng):
-    streams = []
-    for rig, all_blocks in blocks.items():
-        some = payloads(all_blocks[step * BLOCKS_A_FAULT : (step + 1) * BLOCKS_A_FAULT])
-        if fault == "reordering":
-            some[2:8] = rng.sample(some[2:8], 6)
-        for _ in range(4 if fault in ("duplicates", "garbage") else 0):
-            at = rng.randrange(1, len(some))
-            some.insert(at, rng.choice(GARBAGE if fault == "garbage" else some[:at]))
-        streams.append([(f"rigwatch/{rig}/samples", each) for each in some])
-    return [message for together in zip(*streams, strict=True) for message in together]
+def _outages(peer):
+    """Whether each `not_watched` alert of a steady rig still fires, by its id."""
+    told = [x for rig in RIGS for x in peer.alerts(rig) if x["kind"] == "not_watched"]
+    return {each["id"]: each["state"] != "resolved" for each in told}
 
 
-def _strike(fault, daemon, broker, influx, rng):
-    match fault:
-        case "kill everything":
-            daemon.kill()
-            daemon.start(ready=False)
-        case "kill a shard":
-            with suppress(psutil.NoSuchProcess):
-                rng.choice(wait_for(daemon.shards)).kill()
-        case "kill the supervisor":
-            daemon.process.kill()
-            daemon.process.wait()
-            daemon.start(ready=False)
-        case "restart the broker":
-            broker.stop()
-            broker.start()
-        case "stop or start the database" if influx.process.poll() is None:
-            influx.stop()
-        case "stop or start the database":
-            influx.start()
+def _count(outcome, bench, peer):
+    events, outages = peer.events[damaged_rig.NAME], _outages(peer)
+    outcome.outages_announced, outcome.outages_left_firing = len(outages), sum(outages.values())
+    outcome.windows_of_the_damaged_rig = sum(each["event"] == "window" for each in events)
+    outcome.most_windows_with_its_damage_unseen = damaged_rig.longest_unseen(events)
+    outcome.its_baselines = damaged_rig.baselines_learnt(events)
+    outcome.flipped_bytes_that_lost_samples = bench.rolled_back
+    outcome.unannounced = len(bench.unannounced)
 
 
 def _compare(outcome, events, points, peer, rig):
+    """The daemon's own outages, which `replay` cannot have, are left out."""
     wanted = points_of(events)
+    outages = {x["id"] for x in peer.alerts(rig) if "Its shard" in x["message"]}
+    outages |= {x["id"] for x in peer.alerts(rig) if "cannot be stored" in x["message"]}
+    points = {key: each for key, each in points.items() if outages.isdisjoint(key)}
     kinds = Counter(key[0] for key in wanted)
     outcome.windows += kinds["window"]
     outcome.coefficients += kinds["coefficient"]
     outcome.alerts += kinds["alert"]
-    outcome.differences += sum(wanted.get(key) != points.get(key) for key in {*wanted, *points})
+    unequal = [key for key in {*wanted, *points} if wanted.get(key) != points.get(key)]
+    for key in sorted(unequal, key=lambda each: each[1])[:5]:
+        sys.stderr.write(f"{rig} {key}: {points.get(key)} for {wanted.get(key)}\n")
     alerts = [each for each in events if each["event"] == "alert"]
     with suppress(TimeoutError):
         wait_for(lambda: all(each in peer.alerts(rig) for each in alerts), 10)
-    heard = peer.alerts(rig)
+    heard = [each for each in peer.alerts(rig) if each["id"] not in outages]
     once = [each for at, each in enumerate(heard) if each not in heard[:at]]
     outcome.repeated_on_mqtt += len(heard) - len(once)
-    outcome.differences += once != alerts
+    outcome.differences += len(unequal) + (once != alerts)

@@ -65,6 +65,14 @@ class Daemon(Server):
         self.command = [*RIGWATCH, "run", self.config, *flags]
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
 
+    @property
+    def state_dir(self):
+        return self.folder / "state"
+
+    def sessions(self, mosquitto):
+        """The client ids under which its shards have connected."""
+        return set(re.findall(r" as (rigwatch[0-9a-f]{10}s\d+) ", mosquitto.log))
+
     def write_config(self):
         self.config.write_text(toml(self.settings), "utf-8")
         return self.config

@@ -1,10 +1,8 @@
 """A disk that is smaller than the backlog, or full."""
 
 import json
-import shutil
 import threading
 import time
-from contextlib import suppress
 
 from rigwatch.core.monitor import Monitor
 from rigwatch.daemon import journal
@@ -78,24 +76,20 @@ def test_a_full_disk_is_shown_and_sent_and_so_is_its_end(tmp_path, mosquitto, in
             peer.send("press", sent[:24])
             wait_for(lambda: daemon.metric("windows_total", status="healthy"), 200)
             wait_for(lambda: daemon.rig("press")["state"] == "healthy")
-            with suppress(OSError), (daemon.disk / "filler").open("wb", buffering=0) as filler:
-                while True:
-                    filler.write(bytes(2**16))
-            assert shutil.disk_usage(daemon.disk).free == 0
-            peer.send("press", sent[24:])
+            with daemon.full_disk():
+                peer.send("press", sent[24:])
 
-            (firing,) = wait_for(outage)
-            assert (firing["kind"], firing["state"]) == ("not_watched", "firing")
-            wait_for(lambda: any(firing["id"] in each for each in told()))
-            assert daemon.http.get("/readyz").status_code == 503
-            assert daemon.metric("alerting", rig="press", condition="not_watched") == 1
-            assert daemon.metric("shard_up") == 0
-            (status,) = printed("status", "--config", daemon.config)
-            assert status["state"] == daemon.rig("press")["state"] != "healthy"
-            assert [each["id"] for each in status["alerts"]] == [firing["id"]]
-            assert "press" in (daemon.disk / "outages.json").read_text()
+                (firing,) = wait_for(outage)
+                assert (firing["kind"], firing["state"]) == ("not_watched", "firing")
+                wait_for(lambda: any(firing["id"] in each for each in told()))
+                assert daemon.http.get("/readyz").status_code == 503
+                assert daemon.metric("alerting", rig="press", condition="not_watched") == 1
+                assert daemon.metric("shard_up") == 0
+                (status,) = printed("status", "--config", daemon.config)
+                assert status["state"] == daemon.rig("press")["state"] != "healthy"
+                assert [each["id"] for each in status["alerts"]] == [firing["id"]]
+                assert "press" in (daemon.state_dir / "outages.json").read_text()
 
-            (daemon.disk / "filler").unlink()
             wait_for(lambda: sum(firing["id"] in each for each in told()) == 2)
             wait_for(lambda: [each["state"] for each in outage()] == ["firing", "resolved"])
             assert daemon.rig("press")["state"] == "healthy"
