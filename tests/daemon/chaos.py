@@ -4,6 +4,7 @@ Three steady rigs must end with what `replay` gives. A fourth is damaged for goo
 """
 
 import random
+import re
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -24,6 +25,8 @@ RIGS = ("press", "slide", MEMBER)
 DISK_MB = 400
 # Windows in a row in which the damaged rig may show neither its damage nor `not_watched`.
 MOST_UNSEEN = 20
+# The causes of a `not_watched` that is the daemon's own doing.
+OUTAGE = "Its shard|cannot be stored|Fitting is|wait at the broker"
 
 
 @dataclass
@@ -137,8 +140,7 @@ def _count(outcome, bench, peer):
 def _compare(outcome, events, points, peer, rig):
     """The daemon's own outages, which `replay` cannot have, are left out."""
     wanted = points_of(events)
-    outages = {x["id"] for x in peer.alerts(rig) if "Its shard" in x["message"]}
-    outages |= {x["id"] for x in peer.alerts(rig) if "cannot be stored" in x["message"]}
+    outages = {each["id"] for each in peer.alerts(rig) if re.search(OUTAGE, each["message"])}
     points = {key: each for key, each in points.items() if outages.isdisjoint(key)}
     kinds = Counter(key[0] for key in wanted)
     outcome.windows += kinds["window"]

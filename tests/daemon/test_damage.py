@@ -12,7 +12,7 @@ from rigwatch.io.state.damage import damage_reports
 from rigwatch.io.state.database import StateUnusable, open_database
 from rigwatch.io.state.layout import LayoutStore
 from rigwatch.io.state.lease import create_shard
-from rigwatch.io.state.store import MIGRATIONS, Entry, Store
+from rigwatch.io.state.store import MIGRATIONS, JournalEntry, ShardStore
 from rigwatch.io.state.wal import PAGE_BYTES, log_of, lost_commits
 from rigwatch.io.state.wildcard_slots import WildcardSlots
 from tests.command import rigwatch
@@ -84,9 +84,9 @@ def test_a_last_commit_that_a_power_cut_tore_is_no_damage(killed, tmp_path):
 
 def test_a_log_that_is_damaged_after_its_checkpoint_loses_nothing(tmp_path):
     chance, shard = random.Random(2), Path("layout-1", "shard-0")
-    entries = [Entry("message", 0.0, "topic", chance.randbytes(20_000)) for _ in range(12)]
+    entries = [JournalEntry("message", 0.0, "topic", chance.randbytes(20_000)) for _ in range(12)]
     create_shard(tmp_path / "live" / shard, MIGRATIONS)
-    with closing(Store(tmp_path / "live" / shard)) as store:
+    with closing(ShardStore(tmp_path / "live" / shard)) as store:
         for count, entry in enumerate(entries, 1):
             with store.transaction():
                 store.append("press", entry)
@@ -97,10 +97,10 @@ def test_a_log_that_is_damaged_after_its_checkpoint_loses_nothing(tmp_path):
             (log,) = state.glob("*/*/*-wal")
             at = chance.randrange(log.stat().st_size // 2) if trial else 17
             log.write_bytes(flipped(log.read_bytes(), at))
-            with closing(Store(state / shard)) as killed, killed.transaction():
+            with closing(ShardStore(state / shard)) as killed, killed.transaction():
                 assert list(killed.next_entries("press", 10**6).values()) == entries
-            ((_, account),) = damage_reports(state)
-            assert "nothing was lost" in account
+            ((_, report),) = damage_reports(state)
+            assert "nothing was lost" in report
 
 
 def test_a_damaged_log_is_kept_and_told_and_the_rig_goes_on(tmp_path, mosquitto, damaged):
