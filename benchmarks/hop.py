@@ -17,13 +17,15 @@ from unittest.mock import patch
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rigwatch.core import judge, terms
-from rigwatch.core.discovery import choice
-from rigwatch.core.drift.watch import Watch
+from rigwatch.core.analyses.equation import analysis
+from rigwatch.core.analyses.equation.design.whitening import whiten
+from rigwatch.core.analyses.equation.diagnosis.detector import ChangeDetector
+from rigwatch.core.analyses.equation.selection import choice
+from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
+from rigwatch.core.models import terms
 from rigwatch.core.monitor import Monitor
-from rigwatch.core.regression.whitening import whiten
 from rigwatch.core.settings import RigSettings
-from rigwatch.core.window.rolling import Rolling, mended_runs
+from rigwatch.core.stream.runs import despiked_runs
 from rigwatch.core.wire import Decoder, SourceSettings
 from rigwatch.io.simulated import simulated_blocks
 from rigwatch_sim import Random, Simulation, rigs, simulate
@@ -80,12 +82,12 @@ class Bench:
         monitor = self.monitor()
         with ExitStack() as stack:
             for name, owner, attribute in (
-                ("rows", Rolling, "window"),
-                ("discovery", judge, "rediscover"),
+                ("rows", RollingWindow, "window"),
+                ("discovery", analysis, "rediscover"),
                 ("  of which RVM", choice, "fit_rvm"),
                 ("  of which screening", choice, "run_chain"),
-                ("diagnosis", Watch, "why_unreadable"),
-                ("diagnosis", Watch, "judge"),
+                ("diagnosis", ChangeDetector, "why_unreadable"),
+                ("diagnosis", ChangeDetector, "judge"),
             ):
                 wrapped = timed(name, getattr(owner, attribute))
                 stack.enter_context(patch.object(owner, attribute, wrapped))
@@ -98,20 +100,23 @@ class Bench:
         monitor = self.monitor()
         for block in self.blocks:
             monitor.feed(block)
-            yield monitor._judge.rolling, round(block.end)
+            yield monitor._analysis._cache.rolling, round(block.end)
 
     def rows_and_rvm(self):
         """Milliseconds for a window's rows and RVM, from cold and incrementally."""
         spent, warm, start = Counter(), None, None
         for rolling, number in self.windows():
-            lens, found = rolling.lens, {}
-            warm = warm or Rolling(rolling.timeline, lens)
-            link, tuning = lens.model.links[0], lens.optics.tunings[0]
-            for name, each in (("cold", Rolling(rolling.timeline, lens)), ("incremental", warm)):
+            builder, found = rolling.builder, {}
+            warm = warm or RollingWindow(rolling.timeline, builder)
+            link, calibration = builder.model.links[0], builder.preprocessing.calibrations[0]
+            for name, each in (
+                ("cold", RollingWindow(rolling.timeline, builder)),
+                ("incremental", warm),
+            ):
                 began = time.process_time()
                 gram = each.window(number).grams[0]
                 begun = start if each is warm else None
-                found[name] = choice.propose(link, tuning, gram, begun).relevance
+                found[name] = choice.propose(link, calibration, gram, begun).relevance
                 spent[name] += 1e3 * (time.process_time() - began) / len(self.blocks)
             start = found["incremental"].precisions
             spent["same terms"] += found["cold"].active == found["incremental"].active
@@ -120,9 +125,13 @@ class Bench:
     def regressions(self, count):
         """The whitened rows of some windows, with unit-norm columns, and their target."""
         for (rolling, number), _ in zip(self.windows(), range(count), strict=False):
-            lens, link = rolling.lens, rolling.lens.model.links[0]
-            runs = mended_runs(rolling.timeline, lens.model.names, number - rolling.timeline.hops)
-            rows = whiten(lens.rows(lens.motions(runs)[0], 0), lens.optics.whitening[0])
+            builder, link = rolling.builder, rolling.builder.model.links[0]
+            runs = despiked_runs(
+                rolling.timeline, builder.model.names, number - rolling.timeline.hops
+            )
+            rows = whiten(
+                builder.rows(builder.motions(runs)[0], 0), builder.preprocessing.whitening[0]
+            )
             rows /= np.linalg.norm(rows, axis=1)[:, None] + 1e-300
             yield rows[[*range(link.inertia), link.load]].T.copy(), rows[link.inertia]
 

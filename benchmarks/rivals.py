@@ -19,7 +19,7 @@ import numpy as np
 import pysindy
 
 import rigwatch
-from rigwatch.core.terms import FAMILIES, State
+from rigwatch.core.models.terms import FAMILIES, LinkState
 from rigwatch_sim import Rig, Simulation, rigs, simulate
 
 Recording = dict[str, np.ndarray]
@@ -61,7 +61,7 @@ def weak_library(recording: Recording, **settings: float) -> pysindy.WeakPDELibr
     """The force, and then each candidate."""
 
     def column(term):
-        return lambda x, v, force: term.evaluate(State(x, v, 0 * x))
+        return lambda x, v, force: term.evaluate(LinkState(x, v, 0 * x))
 
     functions = pysindy.CustomLibrary([lambda x, v, force: force, *map(column, CANDIDATES)])
     np.random.seed(0)  # noqa: NPY002 (PySINDy places its domains with the global generator)

@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rigwatch.config import RigConfig
-from rigwatch.core.discovery.identify import Identification, Recording, identify
-from rigwatch.core.discovery.survey import check_window
+from rigwatch.core.analyses.equation.prediction.validation import Validation, validate
+from rigwatch.core.analyses.equation.selection.identify import Identification, Recording, identify
+from rigwatch.core.analyses.registry import ANALYSES, analysis_for
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
 from rigwatch.core.monitor import Monitor
-from rigwatch.core.prediction.validation import Validation, validate
-from rigwatch.core.regression.model import build_model
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
 from rigwatch.io.recordings import read_blocks, read_recording
@@ -82,8 +81,7 @@ def _recording(path: Path, settings: RigConfig) -> Recording:
 
 def _refuse_at_once(block: Block, settings: RigSettings) -> None:
     """What the daemon would report window by window."""
-    build_model(block.channels, settings)
-    check_window(settings.window, block.rate)
+    ANALYSES[analysis_for(block.channels, settings)].check(block.channels, block.rate, settings)
 
 
 @contextmanager

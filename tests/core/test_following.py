@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rigwatch.core.alerts import Ledger
-from rigwatch.core.drift.findings import Finding
+from rigwatch.core.alerts import AlertLedger
 from rigwatch.core.events import AlertEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
+from rigwatch.core.tracking.findings import Finding
 from rigwatch_sim import UnseenForce, rigs
 from tests.core.cases import DUFFING, LINEAR, POWER, STICKY, WARM, WITH_POWER, plus, sensor, times
 from tests.core.watching import (
@@ -99,7 +99,7 @@ def test_a_steady_fault_sends_no_update_as_drive_and_temperature_wander(fault):
 
 
 def test_only_a_rise_to_critical_needs_seeing_again():
-    ledger = Ledger("rig")
+    ledger = AlertLedger("rig")
 
     def settle(time, severity, value):
         finding = Finding("coefficient_drift", 0, f"{value}", severity, "0-1", "x", value=value)

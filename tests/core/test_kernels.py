@@ -4,18 +4,24 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rigwatch.core.discovery import choice, doubts, squares
-from rigwatch.core.discovery.fit import Tuning, refit
-from rigwatch.core.drift.baseline import OVERLAP, slips_in
-from rigwatch.core.drift.evidence import Evidence, largest, weigh
-from rigwatch.core.regression.gram import Gram, square
-from rigwatch.core.regression.loops import correlate, product_rows
-from rigwatch.core.regression.model import build_model
-from rigwatch.core.regression.rows import AT_REST
-from rigwatch.core.regression.spikes import mend_spikes
+from rigwatch.core.analyses.equation.baseline.comparison import OVERLAP, kinematic_fit
+from rigwatch.core.analyses.equation.baseline.evidence import (
+    ChangeEvidence,
+    evidence_matrix,
+    largest,
+)
+from rigwatch.core.analyses.equation.design.gram import Gram, square
+from rigwatch.core.analyses.equation.design.loops import correlate, product_rows
+from rigwatch.core.analyses.equation.design.model import build_model
+from rigwatch.core.analyses.equation.design.rows import AT_REST
+from rigwatch.core.analyses.equation.selection import choice, squares
+from rigwatch.core.analyses.equation.selection import identifiability as doubts
+from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, refit
+from rigwatch.core.analyses.equation.windows.statistics import add_motion
+from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS, LinkState
 from rigwatch.core.settings import ModelSettings
-from rigwatch.core.terms import FAMILIES, HYSTERESIS_LAWS, State
-from rigwatch.core.window.totals import Vitals, tally_motion, tally_vitals
+from rigwatch.core.stream.spikes import remove_spikes
+from rigwatch.core.stream.statistics import ChannelStatistics, sum_channels
 
 pytestmark = pytest.mark.parametrize("seed", range(4))
 STRIDES = pytest.mark.parametrize(("stride", "taps"), [(1, 9), (1, 23), (3, 17), (7, 36), (9, 4)])
@@ -59,7 +65,7 @@ def test_product_rows(rng, stride, taps):
     padded = np.pad(state, ((0, 0), (1, 1)), "edge")
     signs = np.clip(4 * state / np.abs(padded[:, 2:] - padded[:, :-2]), -1, 1)
     bare = {"sgn(x)": signs[0], "sgn(v)": signs[1]}
-    signals = [bare.get(term.name, term.evaluate(State(*state))) for term in terms]
+    signals = [bare.get(term.name, term.evaluate(LinkState(*state))) for term in terms]
     found = product_rows(state, np.array([term.factors for term in terms], int), taps, stride)
     assert_allclose(found, plain_correlate(signals, taps, stride), atol=1e-9)
 
@@ -105,7 +111,9 @@ def test_a_regression_of_acceleration_becomes_a_balance_of_force(rng):
     link = link_of("displacement", "force")
     rows = rng.normal(size=(link.width, 200))
     rows[link.load] = [2, 3, 5] @ rows[:3] + 0.1 * rng.normal(size=200)
-    fit = refit(link, Tuning(False, np.ones(link.width), None), Gram.of(rows, rows), [0, 1])
+    fit = refit(
+        link, LinkCalibration(False, np.ones(link.width), None), Gram.of(rows, rows), [0, 1]
+    )
 
     regressors = rows[[0, 1, link.load]]
     slopes = regress(rows[link.inertia], regressors)
@@ -131,12 +139,12 @@ def test_the_rvms_error_and_the_tolls(rng, rows):
     assert_allclose(weights @ rows, rows[8] - ridge @ unit)
 
     costs, inflation = rng.uniform(0, 5, 8), rng.uniform(1, 4, 8)
-    tolls = choice._tolls(matrix, costs, np.zeros(8), inflation, 0.5)
+    penalties = choice._tolls(matrix, costs, np.zeros(8), inflation, 0.5)
     plain = costs + (inflation / 2 - 1).clip(0) * (costs + 2 * choice.TERM_COST)
     plain[-1] = np.inf
-    assert_allclose(tolls, plain)
-    choice._charge_for_size(tolls, costs, white, white / 3, 0.01, 80.0)
-    assert_allclose(tolls, plain + 40 * np.log1p(0.03 * costs**2))
+    assert_allclose(penalties, plain)
+    choice._charge_for_size(penalties, costs, white, white / 3, 0.01, 80.0)
+    assert_allclose(penalties, plain + 40 * np.log1p(0.03 * costs**2))
 
 
 def test_weigh_integrates_the_wander_out(rng):
@@ -144,7 +152,9 @@ def test_weigh_integrates_the_wander_out(rng):
     noise, error, wander = rng.normal(size=7), rng.normal(size=7), rng.uniform(0.1, 1, size)
     shared = np.zeros((7, 7))
     shared[3:5, :2] = rng.normal(size=(2, 2))
-    evidence = Evidence(weigh(rows @ rows.T, noise, error, wander, shared, variance), wander)
+    evidence = ChangeEvidence(
+        evidence_matrix(rows @ rows.T, noise, error, wander, shared, variance), wander
+    )
 
     spare = noise @ rows
     rows = rows - np.outer(rows @ spare / (spare @ spare), spare)
@@ -179,24 +189,24 @@ def test_the_weakest_term_has_the_least_of_its_own(rng):
 def test_slips_are_regressions_on_the_measured_signal(rng):
     link = link_of("displacement", "velocity", "force")
     rows = rng.normal(size=(link.width, 300))
-    rows[link.unit], rows[link.slips[1]] = 1.0, 0.0
-    slip, v = rows[link.slips[0]], rows[link.index["v"]]
+    rows[link.unit], rows[link.kinematic_residuals[1]] = 1.0, 0.0
+    slip, v = rows[link.kinematic_residuals[0]], rows[link.index["v"]]
     slope, intercept = np.polyfit(v, slip, 1)
     std = np.sqrt(OVERLAP * np.mean((slip - slope * v - intercept) ** 2) / 300)
     plain = [[slope, slip.mean(), 0, 0], [std / v.std(), std, 0, 0]]
-    assert_allclose(slips_in(link, Gram.of(rows, rows)), plain)
+    assert_allclose(kinematic_fit(link, Gram.of(rows, rows)), plain)
 
 
 def test_tallies(rng):
     samples = 5 + rng.normal(size=(3, 400)).cumsum(axis=1)
     samples[1, 100:120] = np.nan
-    vitals = Vitals(tally_vitals(samples, 10, np.full(3, 5.0)))
-    assert vitals.count.tolist() == [390, 370, 390]
-    assert_allclose(vitals.spread, np.nanstd(samples[:, 10:], axis=1))
+    channel_statistics = ChannelStatistics(sum_channels(samples, 10, np.full(3, 5.0)))
+    assert channel_statistics.count.tolist() == [390, 370, 390]
+    assert_allclose(channel_statistics.spread, np.nanstd(samples[:, 10:], axis=1))
 
     x, v, _ = state = rng.normal(size=(3, 400))
     motion = np.array([np.inf] * 4 + [0.0] * 2)
-    tally_motion(state, motion)
+    add_motion(state, motion)
     resting = np.sum(np.abs(v) <= AT_REST * np.sqrt(np.mean(v**2)))
     assert motion.tolist() == [x.min(), v.min(), -x.max(), -v.max(), resting, 400]
 
@@ -207,6 +217,6 @@ def test_spikes_are_mended_and_steps_are_not(rng):
     samples = clean.copy()
     for at, width in ((100, 1), (500, 2), (900, 3)):
         samples[0, at : at + width] += rng.choice([-5, 5])
-    assert mend_spikes(samples, 200).tolist() == [2, 0]
+    assert remove_spikes(samples, 200).tolist() == [2, 0]
     assert_allclose(samples[0], clean[0], atol=0.02)
     assert np.array_equal(samples[1], clean[1])

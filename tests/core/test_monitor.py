@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from rigwatch.core import terms
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import AlertEvent, BaselineEvent
+from rigwatch.core.models import terms
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch_sim import LostSamples, rigs, steps, wander
@@ -466,7 +466,8 @@ def test_a_stored_baseline_outlives_a_new_candidate_term(alarmed, monkeypatch):
     assert as_json(caused + fed(restored, blocks[:5])) == as_json(fed(monitor, blocks[:5]))
     restored.rebaseline()
     fed(restored, blocks[5:])
-    assert added.name in restored._state.optics.terms[0] and restored.latest.status == "healthy"
+    assert added.name in restored._analysis.state.preprocessing.terms[0]
+    assert restored.latest.status == "healthy"
 
 
 def test_a_new_rate_starts_learning_again():

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rigwatch.core.drift.learner import focus
-from rigwatch.core.regression.gram import Gram, total
-from rigwatch.core.regression.rows import runs_in
-from rigwatch.core.regression.whitening import ORDER, whiten
-from rigwatch.core.window.rolling import Rolling
-from rigwatch.core.window.timeline import Timeline
+from rigwatch.core.analyses.equation.baseline.training import calibrate_builder
+from rigwatch.core.analyses.equation.design.gram import Gram, total
+from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
+from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
+from rigwatch.core.stream.runs import runs_in
+from rigwatch.core.stream.timeline import Timeline
 from rigwatch_sim import LostSamples, rigs
 from tests.core.watching import altered, recut, settings_of, stream, whole
 
@@ -20,17 +20,20 @@ SLOW = replace(rigs.DUFFING, rate=512.0, substeps=16)
 def lens_for(record):
     timeline = Timeline(4, 1, 0)
     list(timeline.add(record.cut(0, 8 * 512)))
-    return focus(timeline, 0, settings_of())[0]
+    return calibrate_builder(timeline, 0, settings_of())[0]
 
 
-def fresh(lens, record, end, window):
+def fresh(builder, record, end, window):
     """The rows whose last sample lies in the window, all at once."""
     first, stop = (int(np.ceil(t * record.rate - 0.25)) for t in (end - window, end))
-    first -= lens.reach - 1
-    samples = np.array([record.channels[name][first:stop] for name in lens.model.names])
-    pieces = [lens.rows(motion, 0) for motion in lens.motions(list(runs_in(first, samples)))]
-    grams = [Gram.of(whiten(rows, lens.optics.whitening[0]), rows[:, ORDER:]) for rows in pieces]
-    return total(grams, lens.model.links[0].width)
+    first -= builder.reach - 1
+    samples = np.array([record.channels[name][first:stop] for name in builder.model.names])
+    pieces = [builder.rows(motion, 0) for motion in builder.motions(list(runs_in(first, samples)))]
+    grams = [
+        Gram.of(whiten(rows, builder.preprocessing.whitening[0]), rows[:, ORDER:])
+        for rows in pieces
+    ]
+    return total(grams, builder.model.links[0].width)
 
 
 def assert_same(gram, expected):
@@ -42,29 +45,29 @@ def assert_same(gram, expected):
 
 def test_statistics_equal_fresh_ones_after_10000_hops_and_a_violent_spell():
     record = whole(stream(SLOW, 1010))
-    lens, timeline = lens_for(record), Timeline(2, 0.1, 0)
+    builder, timeline = lens_for(record), Timeline(2, 0.1, 0)
     # Sixth powers then reach 10³⁶ times their usual size, which a running sum would never forget.
     gain = 1 + 1e3 * np.exp(-((record.time - 500) ** 2))
     record = altered(record, **{name: each * gain for name, each in record.channels.items()})
-    rolling, hops = Rolling(timeline, lens), 0
+    rolling, hops = RollingWindow(timeline, builder), 0
     for hops, number in enumerate(timeline.add(record), 1):
         window = rolling.window(number)
         if hops % 1000 == 0:
-            assert_same(window.grams[0], fresh(lens, record, number / 10, 2))
+            assert_same(window.grams[0], fresh(builder, record, number / 10, 2))
     assert hops > 10_000
 
 
 @pytest.mark.parametrize(("window", "hop"), [(4, 1), (6.2, 1), (2, 2), (3, 2), (2.5, 0.3)])
 def test_every_window_equals_a_fresh_one_across_gaps(window, hop):
     record = whole(stream(SLOW, 40))
-    lens, timeline = lens_for(record), Timeline(window, hop, 0)
+    builder, timeline = lens_for(record), Timeline(window, hop, 0)
     lost = LostSamples(0.15, 5.3, at=11).lost(record.time) > 0
     record = altered(record, force=np.where(lost, np.nan, record.channels["force"]))
-    rolling, checked = Rolling(timeline, lens), 0
+    rolling, checked = RollingWindow(timeline, builder), 0
     for block in recut(record, [700, 13]):
         for number in timeline.add(block):
             if number * hop > 8:
-                expected = fresh(lens, record, number * hop, window)
+                expected = fresh(builder, record, number * hop, window)
                 assert_same(rolling.window(number).grams[0], expected)
                 checked += 1
     assert checked >= 32 // hop

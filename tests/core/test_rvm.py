@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from rigwatch.core.discovery.rvm import factors, fit_rvm
+from rigwatch.core.analyses.equation.selection.rvm import factors, fit_rvm
 
 ROWS, TERMS, TRUE = 60, 10, [1, 4, 7]
 SEEDS = pytest.mark.parametrize("seed", range(12))

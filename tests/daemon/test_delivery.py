@@ -13,8 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 
-from rigwatch.core.equation import Coefficient, Equation
 from rigwatch.core.events import WindowEvent
+from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.daemon import shard as shard_module
 from rigwatch.daemon.config import Config
 from rigwatch.io.sinks import DeliveryRefused, SinkUnavailable

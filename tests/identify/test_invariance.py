@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rigwatch
-from rigwatch.core import terms
+from rigwatch.core.models import terms
 from tests.identify.common import TRUTHS, near, recorded, values, without
 
 seeded = settings(max_examples=12, derandomize=True, deadline=None, database=None)

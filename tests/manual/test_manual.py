@@ -9,9 +9,9 @@ from typing import get_args
 
 import pytest
 
-from rigwatch.core.drift import thresholds
 from rigwatch.core.events import Kind
-from rigwatch.core.terms import meaning_of
+from rigwatch.core.models.terms import meaning_of
+from rigwatch.core.tracking import thresholds
 from rigwatch.daemon.config import Config
 from tests.command import rigwatch
 from tests.conftest import ROOT

@@ -7,7 +7,7 @@ import pytest
 from scipy import signal
 from scipy.integrate import solve_ivp
 
-from rigwatch.core.terms import State, term_named
+from rigwatch.core.models.terms import LinkState, term_named
 from rigwatch_sim import (
     SCENARIOS,
     Change,
@@ -135,7 +135,7 @@ def test_the_reported_equation_balances_in_rigwatch_s_own_terms(name):
     changes = [replace(f, at=0.0, ramp=0.0) for f in scenario.faults if isinstance(f, Change)]
     simulation = Simulation(exact(scenario.rig, sensors=EVERYTHING, temperature=None), changes)
     found = simulation.read(2048)
-    state = State(found["displacement"], found["velocity"], found["hysteretic_force"])
+    state = LinkState(found["displacement"], found["velocity"], found["hysteretic_force"])
     true, terms = simulation.parameters()["0-1"], simulation.equations()["0-1"]
     parts = [terms.pop("a", 0) * found["acceleration"]]
     for term, value in terms.items():

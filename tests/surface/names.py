@@ -19,7 +19,8 @@ import rigwatch_sim
 from rigwatch.cli.main import COMMANDS, main
 from rigwatch.config import MqttSettings
 from rigwatch.config.web import WebSettings
-from rigwatch.core import events, terms
+from rigwatch.core import events
+from rigwatch.core.models import terms
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import QUANTITIES, Block, DropReason
 from rigwatch.core.wire import encode

@@ -9,9 +9,9 @@ import numpy as np
 import uvicorn
 
 from rigwatch.config.web import WebSettings
-from rigwatch.core.equation import Coefficient, Equation
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, WindowEvent
+from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.samples import Block
 from rigwatch.web.app import create_app
 from rigwatch.web.fleet import RigDetail, RigSummary

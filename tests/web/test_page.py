@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
-from rigwatch.core.equation import Coefficient
 from rigwatch.core.errors import RigwatchError
+from rigwatch.core.models.equation import Coefficient
 from tests.web.browser import PHONE
 from tests.web.fake import MARKUP, TOKEN, alert, out_of_sight, rig
 

@@ -8,17 +8,17 @@ from numpy.typing import ArrayLike
 from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
 from rigwatch.api.result import Predicted, Result, Simulated
 from rigwatch.config import validated
-from rigwatch.core.discovery.effects import Effects, Screened
-from rigwatch.core.discovery.effects import screen as screen_effects
-from rigwatch.core.discovery.identify import RankedModel, Recording
-from rigwatch.core.discovery.identify import identify as identify_recordings
-from rigwatch.core.equation import Coefficient, Equation
+from rigwatch.core.analyses.equation.prediction.validation import Validation
+from rigwatch.core.analyses.equation.selection.effects import Effects, Screened
+from rigwatch.core.analyses.equation.selection.effects import screen as screen_effects
+from rigwatch.core.analyses.equation.selection.identify import RankedModel, Recording
+from rigwatch.core.analyses.equation.selection.identify import identify as identify_recordings
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.core.prediction.validation import Validation
+from rigwatch.core.models.equation import Coefficient, Equation
+from rigwatch.core.models.terms import own_term
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
-from rigwatch.core.terms import own_term
 from rigwatch.offline import replay_blocks
 
 __all__ = [

@@ -11,15 +11,20 @@ from numpy.typing import ArrayLike
 
 from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
 from rigwatch.config import RigConfig
+from rigwatch.core.analyses.equation.design.model import BASE
+from rigwatch.core.analyses.equation.prediction.free_run import Integrator
+from rigwatch.core.analyses.equation.prediction.validation import Validation, validate
+from rigwatch.core.analyses.equation.selection.identify import (
+    Identification,
+    LinkIdentification,
+    RankedModel,
+    Recording,
+)
 from rigwatch.core.arguments import named_arrays, numbers
-from rigwatch.core.discovery.identify import Found, Identification, RankedModel, Recording
-from rigwatch.core.equation import Coefficient, Equation, Json, written
 from rigwatch.core.errors import InputError
-from rigwatch.core.prediction.free_run import Integrator
-from rigwatch.core.prediction.validation import Validation, validate
-from rigwatch.core.regression.model import BASE
+from rigwatch.core.models.equation import Coefficient, Equation, Json, written
+from rigwatch.core.models.terms import LinkState, Term
 from rigwatch.core.samples import Array, quantity_of
-from rigwatch.core.terms import State, Term
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -128,7 +133,7 @@ class Result:
         except ValueError:
             raise InputError("x, v, a and z must each be one number, or of one shape") from None
         known = np.isfinite(xs + vs + accelerations + zs)
-        state, fit = State(xs[known], vs[known], zs[known]), found.fit
+        state, fit = LinkState(xs[known], vs[known], zs[known]), found.fit
         columns = np.full((len(fit.columns), *xs.shape), np.nan)
         for i, column in enumerate(fit.columns):
             is_mass = column == found.link.inertia
@@ -215,7 +220,7 @@ class Result:
         """What `rigwatch identify --json` prints."""
         return self._found.to_json()
 
-    def _at(self, location: str) -> Found:
+    def _at(self, location: str) -> LinkIdentification:
         if found := next((e for e in self._found.links if e.link.location == location), None):
             return found
         why = self.reason or f"the locations are {', '.join(self.equations)}"

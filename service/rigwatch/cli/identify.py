@@ -10,8 +10,8 @@ from rigwatch.cli.output import json_flag, print_json, progress, write_page
 from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rigwatch.core.discovery.identify import Identification
-    from rigwatch.core.prediction.validation import Validation
+    from rigwatch.core.analyses.equation.prediction.validation import Validation
+    from rigwatch.core.analyses.equation.selection.identify import Identification
 
 # A runner-up that is less probable than this is not worth a line.
 CLOSE = 0.05

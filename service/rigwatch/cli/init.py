@@ -69,8 +69,8 @@ def command(file: Path, out: Path | None, as_json: bool, **flags: Any) -> None:
 
 
 def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
-    from rigwatch.core.discovery.identify import identify
-    from rigwatch.core.discovery.suggestion import timing_for
+    from rigwatch.core.analyses.equation.selection.identify import identify
+    from rigwatch.core.analyses.equation.selection.suggestion import timing_for
     from rigwatch.core.errors import CannotTell
     from rigwatch.offline import start_of
 

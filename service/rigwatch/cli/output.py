@@ -47,8 +47,8 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
 
 def describe(event: "Event") -> str:
     """An event for people, without its time or rig."""
-    from rigwatch.core.equation import written
     from rigwatch.core.events import AlertEvent, BaselineEvent
+    from rigwatch.core.models.equation import written
 
     if isinstance(event, AlertEvent):
         return f"{event.state} {event.kind} ({event.severity}): {event.message}"

@@ -1,13 +1,14 @@
 """The configuration, but for the tables that `io.sinks` brings."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     Field,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from rigwatch.config.files import ConfigPath, secret_of
@@ -59,6 +60,14 @@ class RigConfig(RigSettings, SourceSettings):
 
     silence: float = Field(30.0, gt=0)
     """Seconds by the wall clock without samples, after which `no_data` is raised."""
+
+    @model_validator(mode="after")
+    def _has_its_analysis(self) -> Self:
+        if self.analysis is not None:
+            from rigwatch.core.analyses.registry import analysis_for  # Slow to import.
+
+            analysis_for((), self)
+        return self
 
 
 class Tables(Settings):

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from rigwatch.core.drift.findings import Finding, by_subject
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import AlertEvent
+from rigwatch.core.tracking.findings import Finding, by_subject
 
 # The subjects of the alerts on a rig's messages. They carry wall-clock time, and no window's
 # findings resolve them.
 ON_MESSAGES = frozenset(Finding(kind, 0.0, "").subject for kind in ("no_data", "not_watched"))
-TOLD = [each.name for each in fields(Finding) if each.name in AlertEvent.__match_args__]
+REPORTED = [each.name for each in fields(Finding) if each.name in AlertEvent.__match_args__]
 
 
 @dataclass
-class Ledger:
-    """The last event of each firing alert, by its finding's subject.
+class AlertLedger:
+    """Turns findings into alert events. It holds the last event of each firing alert, by subject.
 
     An alert's events never go back in time, even when the rig's clock does.
     """
@@ -25,7 +25,7 @@ class Ledger:
     rig: str
     firing: dict[str, AlertEvent] = field(default_factory=dict)
 
-    def settle(self, time: float, findings: Iterable[Finding], why: str) -> list[AlertEvent]:
+    def reconcile(self, time: float, findings: Iterable[Finding], why: str) -> list[AlertEvent]:
         """Make the alerts on samples match the findings. `why` explains those that resolve.
 
         Any new wording is an update, so findings must stay as they are until there is news.
@@ -36,22 +36,22 @@ class Ledger:
         for subject, finding in current.items():
             known = self.firing.get(subject)
             if not known or _wording(known) != _wording(finding):
-                events.append(self._tell(time, finding))
+                events.append(self._event(time, finding))
         return events
 
     def report(self, time: float, finding: Finding) -> list[AlertEvent]:
         """Fire an alert, or raise its severity. Its wording alone is no news."""
         known = self.firing.get(finding.subject)
-        return [self._tell(time, finding)] if not known or _rises(known, finding) else []
+        return [self._event(time, finding)] if not known or _rises(known, finding) else []
 
-    def _tell(self, time: float, finding: Finding) -> AlertEvent:
-        told: dict[str, Any] = {name: getattr(finding, name) for name in TOLD}
+    def _event(self, time: float, finding: Finding) -> AlertEvent:
+        reported: dict[str, Any] = {name: getattr(finding, name) for name in REPORTED}
         if known := self.firing.get(finding.subject):
             peak = known.peak_severity or known.severity
-            del told["since"]
+            del reported["since"]
             event = replace(
                 known,
-                **told,
+                **reported,
                 time=max(time, known.time),
                 state="updated",
                 # It has got worse since it was seen, so it needs seeing again.
@@ -62,7 +62,7 @@ class Ledger:
             identity = f"{self.rig}\n{finding.kind}\n{finding.subject}\n{time!r}"
             alert_id = hashlib.sha256(identity.encode()).hexdigest()[:16]
             event = AlertEvent(
-                self.rig, time, alert_id, "firing", **told, peak_severity=finding.severity
+                self.rig, time, alert_id, "firing", **reported, peak_severity=finding.severity
             )
         self.firing[finding.subject] = event
         return (

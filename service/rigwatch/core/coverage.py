@@ -7,8 +7,8 @@ usable window against the sample time that could still go into one. The rest is 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from rigwatch.core.analysis import GAPS
 from rigwatch.core.events import WindowEvent
-from rigwatch.core.judge import GAPS
 
 WINDOWS_LOST = 3
 # A logger that dies may cut its last message short, and its broker may then send its last will.
@@ -37,8 +37,8 @@ UNJOINED = (
 
 
 @dataclass
-class Coverage:
-    """What has come since the last usable window.
+class WindowCoverage:
+    """Accounts for the samples that have arrived since the last usable window.
 
     `seconds` is the sample time that has arrived, and `lost` the part of it that no window can use,
     by the sentence that gives its cause. `since` and `latest` are the wall-clock times of the first

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from rigwatch.core.equation import Equation, Json
+from rigwatch.core.models.equation import Equation, Json
 
 Status = Literal["learning", "healthy", "changed", "low_excitation", "bad_data"]
 Kind = Literal[
@@ -33,6 +33,10 @@ class WindowEvent:
     status: Status
     equations: dict[str, Equation]
     reason: str | None = None
+
+    @property
+    def has_estimates(self) -> bool:
+        return bool(self.equations)
 
     def to_json(self) -> Json:
         equations = {location: each.to_json() for location, each in self.equations.items()}

@@ -1,21 +1,25 @@
-"""One rig: samples in, events out. It has no I/O and no clock."""
+"""One rig: samples in, events out. It has no I/O and no clock, and knows no analysis by name."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rigwatch.core.alerts import ON_MESSAGES, Ledger
-from rigwatch.core.drift.findings import Finding
-from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.core.judge import Judge
-from rigwatch.core.regression.model import build_model
+from rigwatch.core.alerts import ON_MESSAGES, AlertLedger
+from rigwatch.core.analyses.registry import ANALYSES, analysis_for
+from rigwatch.core.analysis import WindowAssessment
+from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, Event, WindowEvent
+from rigwatch.core.phases import Phase, Trigger, next_phase
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
-from rigwatch.core.state import State, pack, unpack
-from rigwatch.core.window.lens import Lens
-from rigwatch.core.window.timeline import Timeline
+from rigwatch.core.snapshot.monitor import MONITOR_FORMAT
+from rigwatch.core.state import MonitorState
+from rigwatch.core.stream.timeline import Timeline
+from rigwatch.core.tracking.findings import Finding
+from rigwatch.core.tracking.limits import broken_limits
+from rigwatch.core.tracking.persistence import PersistenceFilter
+from rigwatch.core.tracking.training import WAITING, stalled_learning
 
 # A baseline is valid only for the values that these settings had when it was learnt.
-BASIS = ("mass", "library", "keep", "terms", "window")
+BASIS = ("analysis", "mass", "library", "keep", "terms", "window")
 SILENCE = Finding("no_data", 0.0, "")
 UNWATCHED = Finding("not_watched", 0.0, "", "critical")
 
@@ -23,10 +27,18 @@ UNWATCHED = Finding("not_watched", 0.0, "", "critical")
 class Monitor:
     """Watches one rig. The same samples give the same events, in blocks of any size or order."""
 
-    def __init__(self, rig: str, settings: RigSettings, state: State | None = None) -> None:
+    def __init__(self, rig: str, settings: RigSettings, state: MonitorState | None = None) -> None:
         self.rig, self.settings = rig, settings
-        self._state = state or State(_timeline(settings), Ledger(rig), _basis(settings))
-        self._judge = Judge(rig, settings, self._state)
+        self._state = state = state or MonitorState(
+            _timeline(settings), AlertLedger(rig), _basis(settings), analysis_for((), settings)
+        )
+        snapshot, state.analysis_snapshot = state.analysis_snapshot or None, b""
+        self._analysis = ANALYSES[state.analysis](rig, settings, state.timeline, snapshot)
+        self._recalibrated = frozenset[str]()
+
+    @property
+    def phase(self) -> Phase:
+        return self._state.phase
 
     @property
     def latest(self) -> WindowEvent | None:
@@ -43,9 +55,7 @@ class Monitor:
     @property
     def progress(self) -> float:
         """The share of the baseline that has been learnt."""
-        if course := self._state.course:
-            return min(course.seconds / self.settings.baseline, 1.0)
-        return float(self.baseline is not None)
+        return 1.0 if self.phase.has_baseline else self._analysis.progress
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -59,25 +69,27 @@ class Monitor:
 
     @property
     def has_changed(self) -> bool:
-        """Whether the rig, or a sensor, is believed to differ from the baseline."""
-        return self.baseline is not None and bool(self._judge.findings)
+        """Whether the rig, or a sensor, has been found to differ from the baseline."""
+        return self.phase.has_baseline and bool(self._changes)
 
     @property
     def is_unchanged(self) -> bool:
         """Whether the latest window was judged, and agrees with the baseline."""
-        beliefs, is_judged = self._state.beliefs, bool(self.latest and self.latest.equations)
-        return bool(beliefs and beliefs.doubted is None) and is_judged and not self.has_changed
+        has_estimates = bool(self.latest and self.latest.has_estimates)
+        return self.phase is Phase.WATCHING and has_estimates and not self.has_changed
 
     @property
-    def guards(self) -> bool:
+    def can_detect(self) -> bool:
         """Whether there is a baseline that shows a change, or could."""
-        return self.has_changed or (self.baseline is not None and not self._judge.poor)
+        if not self.phase.has_baseline:
+            return False
+        return self.has_changed or all(f.kind != "not_watched" for f in self._analysis.impairments)
 
     def is_usable(self, window: WindowEvent) -> bool:
         """False for a window whose samples are of no use, unless an alert already says why."""
         return (
             window.status != "bad_data"
-            or bool(window.equations)
+            or window.has_estimates
             or any(
                 (each.kind, each.severity) == ("sensor_fault", "critical") for each in self.firing
             )
@@ -85,7 +97,7 @@ class Monitor:
 
     def expect_recalibrated(self, channels: Iterable[str]) -> None:
         """Allow for a change in the gain, zero or delay of these channels, with no alert."""
-        self._judge.recalibrated = frozenset(channels)
+        self._recalibrated = frozenset(channels)
 
     def feed(self, block: Block) -> list[Event]:
         """The events of the windows that this block completes."""
@@ -141,7 +153,7 @@ class Monitor:
         state.ledger, state.timeline.dropped = former._state.ledger, former._state.timeline.dropped
         state.baseline = replace(self.baseline, time=time)
         retired = replace(former.baseline, time=time, action="retired", message=why)
-        return [retired, state.baseline, *self._judge.report(time, why)]
+        return [retired, state.baseline, *self._report(time, why)]
 
     def acknowledge(self, alert_id: str) -> list[Event]:
         """Mark a firing alert as seen."""
@@ -149,9 +161,9 @@ class Monitor:
 
     def rebaseline(self, because: str = "") -> list[Event]:
         """Learn a new baseline from the samples to come."""
-        why, self._state.learning = f"{because}, so the" if because else "The", 0.0
-        self._state.findings = [each for each in self._state.findings if each.kind != "not_watched"]
-        return self._judge.retire(self._now, f"{why} rig was accepted as it is.")
+        self._state.learning_s, self._state.stalled = 0.0, None
+        why = f"{because}, so the" if because else "The"
+        return self._retire(self._now, f"{why} rig was accepted as it is.")
 
     def recent(self) -> Block | None:
         """The latest raw samples, of up to three windows."""
@@ -159,7 +171,8 @@ class Monitor:
 
     def snapshot(self) -> bytes:
         """All that is needed to go on exactly as if nothing had stopped."""
-        return pack(self._state)
+        state = replace(self._state, analysis_snapshot=self._analysis.snapshot())
+        return MONITOR_FORMAT.pack(state)
 
     @classmethod
     def restore(
@@ -169,47 +182,122 @@ class Monitor:
 
         A change of any setting in `BASIS` acts as `rebaseline`.
         """
-        state, basis = unpack(snapshot), _basis(settings)
-        monitor, events, old = cls(rig, settings, state), [], state.timeline
-        if changed := [key for key in BASIS if state.basis.get(key) != basis[key]]:
-            events = monitor.rebaseline(f"The setting {' and '.join(changed)} has changed")
+        state, basis = MONITOR_FORMAT.unpack(snapshot), _basis(settings)
+        changed = [key for key in BASIS if state.basis.get(key) != basis[key]]
+        old = state.timeline
         state.basis, old.lateness = basis, settings.lateness
         if (old.window, old.hop) != (settings.window, settings.hop):
             state.timeline = replace(_timeline(settings), dropped=old.dropped)
             state.clock, state.used = -1, None
-        if state.optics:
-            model = build_model(state.optics.channels, settings).with_terms(state.optics.terms)
-            monitor._judge.look_through(Lens(model, state.optics))
-        return monitor, events
+        monitor = cls(rig, settings, state)
+        if not changed:
+            return monitor, []
+        return monitor, monitor.rebaseline(f"The setting {' and '.join(changed)} has changed")
 
     @property
     def _now(self) -> float:
         return self.latest.time if self.latest else 0.0
+
+    @property
+    def _changes(self) -> list[Finding]:
+        """The analysis's, but for the gain, zero or delay of a channel that was recalibrated."""
+        return [
+            each
+            for each in self._analysis.changes
+            if each.channel not in self._recalibrated or each.value is None
+        ]
 
     def _close(self, numbers: Iterable[int]) -> list[Event]:
         state, events = self._state, list[Event]()
         for number in numbers:
             time = round(number * self.settings.hop, 9)
             if state.clock != state.timeline.clocks:
-                events += self._follow_clock(number, time)
-            state.latest, others = self._judge.step(number, time)
-            state.used = number if self.is_usable(state.latest) else state.used
-            events += [state.latest, *others]
+                if why := self._analysis.follow_clock(number, time):
+                    events += self._retire(time, why)
+                state.clock, state.learn_after, state.used = state.timeline.clocks, None, None
+            assessment = self._assess(number, time)
+            others = self._act_on(assessment, time)
+            state.latest = window = self._with_verdict(assessment)
+            state.used = number if self.is_usable(window) else state.used
+            events += [window, *others]
         return events
 
-    def _follow_clock(self, number: int, time: float) -> list[Event]:
-        """A new grid has begun. A baseline outlives that. Learning does, unless the rate is new."""
-        state, judge, events = self._state, self._judge, []
-        if state.beliefs:
-            state.beliefs.forget_time(time)
-        elif judge.has_new_rate:
-            events = judge.retire(time, f"The rate has changed to {state.timeline.grid.rate:g} Hz.")
-        elif state.course:
-            state.course.follow_clock(state.timeline, number)
-        if judge.rolling:
-            judge.look_through(judge.rolling.lens)
-        state.clock, state.unlearnable, state.refusal = state.timeline.clocks, None, None
-        state.used = None
+    def _assess(self, number: int, time: float) -> WindowAssessment:
+        state, timeline = self._state, self._state.timeline
+        if state.phase.has_baseline:
+            return self._analysis.judge(number, time)
+        if state.phase is not Phase.LEARNING:
+            name = analysis_for(timeline.names(number - timeline.hops), self.settings)
+            if name != state.analysis:
+                state.analysis = name
+                self._analysis = ANALYSES[name](self.rig, self.settings, timeline, None)
+        if failed := self._analysis.check_sensors(number, time):
+            state.learn_after = number
+            return failed
+        if state.learn_after is not None and number - timeline.hops < state.learn_after:
+            waiting = WindowEvent(self.rig, time, "learning", {}, WAITING)
+            return WindowAssessment(waiting, Trigger.RESTART)
+        return self._analysis.learn(number, time)
+
+    def _act_on(self, assessment: WindowAssessment, time: float) -> list[Event]:
+        """Change the phase, apply the user's limits, and bring the alerts up to date."""
+        state, window, baseline = self._state, assessment.window, assessment.baseline
+        state.phase = next_phase(state.phase, assessment.trigger)
+        state.restart_reason = assessment.restart_reason or state.restart_reason
+        if window.has_estimates and state.phase is not Phase.DIAGNOSING:
+            since = time - self.settings.window
+            broken = list(broken_limits(self.settings.limits, window, state.limits, since))
+            state.limits.update(broken, state.timeline.hops)
+        if baseline and state.phase.has_baseline:
+            state.baseline, state.learning_s, state.stalled = baseline, 0.0, None
+            return [baseline, *self._report(time, "A baseline has been learnt.")]
+        events = [*self._retire(time, state.restart_reason), baseline] if baseline else []
+        if not state.phase.has_baseline:
+            self._time_learning(window)
+        return events + self._report(time)
+
+    def _time_learning(self, window: WindowEvent) -> None:
+        state, settings = self._state, self.settings
+        state.learning_s += settings.hop * (window.status == "learning")
+        if self._analysis.changes:
+            state.stalled = None  # A failed sensor's alert already says why.
+        elif not state.stalled:
+            state.stalled = stalled_learning(
+                state.learning_s, state.restart_reason, settings, window.time
+            )
+
+    def _with_verdict(self, assessment: WindowAssessment) -> WindowEvent:
+        window = assessment.window
+        if not assessment.is_judged:
+            return window
+        is_diagnosing = self.phase is Phase.DIAGNOSING
+        reason = "a possible change is being checked" if is_diagnosing else None
+        if any(alert.kind in STRUCTURAL for alert in self._state.ledger.firing.values()):
+            return replace(window, status="changed", reason=reason)
+        return replace(window, reason=reason) if reason and window.status == "healthy" else window
+
+    def _report(self, time: float, why: str = "Cleared.") -> list[Event]:
+        """Make the alerts match the findings. `why` explains those that resolve."""
+        state = self._state
+        findings = [*self._changes, *self._analysis.impairments, *state.limits.held.values()]
+        findings += [state.stalled] if state.stalled else []
+        if not (findings or state.ledger.firing):
+            return []
+        return [*state.ledger.reconcile(time, findings, why)]
+
+    def _retire(self, time: float, why: str) -> list[Event]:
+        """Discard the baseline, or what has been learnt towards one, and resolve its alerts."""
+        state = self._state
+        self._analysis.retire()
+        state.phase = next_phase(state.phase, Trigger.RESTART)
+        state.limits, state.restart_reason = PersistenceFilter(), why
+        events = self._report(time, why)
+        if state.baseline:
+            message = f"{why} A new baseline is being learnt."
+            events.append(replace(state.baseline, time=time, action="retired", message=message))
+        state.baseline, state.learn_after = None, state.timeline.grid.closed
+        if state.latest:
+            state.latest = replace(state.latest, status="learning", reason=None)
         return events
 
 
@@ -227,6 +315,6 @@ def _basis(settings: RigSettings) -> dict[str, str]:
     """The order of names does not matter; that of masses does."""
     values = settings.model_dump(include=set(BASIS))
     return {
-        key: repr(each if key in ("mass", "window") else sorted(each))
+        key: repr(sorted(each) if key in ("library", "keep", "terms") else each)
         for key, each in values.items()
     }

@@ -12,8 +12,8 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
-from rigwatch.core.equation import law_location, link_location
-from rigwatch.core.terms import FAMILIES, HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA
+from rigwatch.core.models.equation import law_location, link_location
+from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA
 
 MAX_HOPS_IN_WINDOW = 1000
 
@@ -80,8 +80,10 @@ class Limit(Settings):
 
 
 class ModelSettings(Settings):
-    """Which equations are considered."""
+    """Which analysis is run, and which equations are considered."""
 
+    analysis: str | None = None
+    """What is estimated in each window. By default the channels decide."""
     mass: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed] = ()
     """Known masses, from the ground up; 0 for a component with no inertia."""
     library: Annotated[tuple[Family, ...], Listed, Field(min_length=1)] = ("default",)

@@ -1,81 +1,31 @@
-"""All that a monitor remembers, as plain data, and its stored form."""
+"""All that a monitor remembers, as plain data. `snapshot/monitor.py` gives its stored form."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
-import numpy as np
-
-from rigwatch.core.alerts import Ledger
-from rigwatch.core.drift.findings import Finding
-from rigwatch.core.drift.learner import Course
-from rigwatch.core.drift.rate_change import BaselineAtRate
-from rigwatch.core.drift.rules import Debounce
-from rigwatch.core.drift.watch import Beliefs
-from rigwatch.core.errors import RigwatchError
+from rigwatch.core.alerts import AlertLedger
 from rigwatch.core.events import BaselineEvent, WindowEvent
-from rigwatch.core.samples import Array
-from rigwatch.core.window.lens import Optics
-from rigwatch.core.window.timeline import Timeline
-
-# A field may be added, with a default. Any other change needs a new version and a migration.
-VERSION = 1
+from rigwatch.core.phases import Phase
+from rigwatch.core.stream.timeline import Timeline
+from rigwatch.core.tracking.findings import Finding
+from rigwatch.core.tracking.persistence import PersistenceFilter
 
 
 @dataclass
-class State:
-    """`basis` holds the settings that the optics and the baseline depend on. `precisions` are the
-    RVM's, for each link. `refusal` is the last hop at which calibration failed, and why.
-
-    `used` is the last hop whose window was of use. `original` is the baseline as it was learnt,
-    once it has been converted to another rate. While a baseline is learnt, `usual` holds each
-    channel's spread and noise under the last one, `learning` counts the seconds spent, and
-    `setback` says why learning last began again.
-    """
+class MonitorState:
+    """The state of one rig's monitor. Its analysis's own state is opaque to it."""
 
     timeline: Timeline
-    ledger: Ledger
-    basis: dict[str, str]
-    clock: int = 0
-    unlearnable: int | None = None
-    refusal: tuple[int, WindowEvent] | None = None
-    optics: Optics | None = None
-    precisions: list[Array] = field(default_factory=list)
-    course: Course | None = None
-    beliefs: Beliefs | None = None
-    findings: list[Finding] = field(default_factory=list)
-    limits: Debounce = field(default_factory=Debounce)
-    channels: Debounce = field(default_factory=Debounce)
+    ledger: AlertLedger
+    basis: dict[str, str]  # the settings that the baseline depends on, as they were
+    analysis: str  # its name
+    analysis_snapshot: bytes = b""  # filled in only when a snapshot is taken
+    phase: Phase = Phase.WAITING
+    clock: int = 0  # the value of `timeline.clocks` at the latest window
     latest: WindowEvent | None = None
+    used: int | None = None  # the last hop whose window was usable
     baseline: BaselineEvent | None = None
-    used: int | None = None
-    original: BaselineAtRate | None = None
-    usual: dict[str, tuple[float, float]] = field(default_factory=dict)
-    learning: float = 0.0
-    setback: str = ""
-
-
-def pack(state: State) -> bytes:
-    """MessagePack of the version and the state. An array is its type, shape and bytes."""
-    return msgspec.msgpack.encode((VERSION, state), enc_hook=_plain)
-
-
-def unpack(stored: bytes) -> State:
-    try:
-        version, body = msgspec.msgpack.decode(stored, type=tuple[int, msgspec.Raw])
-        if version > VERSION:
-            raise RigwatchError("a rig's state was written by a newer rigwatch: upgrade this one")
-        return msgspec.msgpack.decode(body, type=State, dec_hook=_array)
-    except msgspec.MsgspecError as error:
-        raise RigwatchError(f"a rig's stored state is damaged: {error}") from None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, value.tobytes()
-    return value.item()
-
-
-def _array(_: type, stored: Any) -> Any:
-    kind, shape, data = stored
-    return np.frombuffer(data, kind).reshape(shape).copy()
+    limits: PersistenceFilter = field(default_factory=PersistenceFilter)  # the user's, if broken
+    learn_after: int | None = None  # no sample up to this hop may enter the baseline
+    learning_s: float = 0.0  # the sample time spent on learning so far
+    restart_reason: str = ""  # why learning last began again
+    stalled: Finding | None = None  # set once learning has taken too long

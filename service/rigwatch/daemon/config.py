@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rigwatch.config import Tables, read_tables, validated
 from rigwatch.core.errors import InputError
-from rigwatch.core.terms import INERTIA, term_named
+from rigwatch.core.models.terms import INERTIA, term_named
 from rigwatch.io.sinks import Destinations, Sink
 from rigwatch.io.sinks.mqtt import MqttSink
 

@@ -14,11 +14,11 @@ from typing import Self
 import msgspec
 
 from rigwatch.config import RigConfig
-from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, Coverage
+from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, WindowCoverage
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
-from rigwatch.core.window.footprint import within_memory
+from rigwatch.core.stream.footprint import within_memory
 from rigwatch.core.wire import Decoder, Rejected
 from rigwatch.daemon.config_changes import describe_edits, recalibrated, settings_for_old_baseline
 from rigwatch.io.state.store import Checkpoint, JournalEntry
@@ -34,7 +34,7 @@ class _PipelineState:
     """`Checkpoint.pipeline`. While an edit waits, it holds the settings `in_force`, and the
     snapshots of any decoder and monitor that are `learning` under the new ones."""
 
-    coverage: Coverage = field(default_factory=Coverage)
+    coverage: WindowCoverage = field(default_factory=WindowCoverage)
     in_force: str | None = None
     learning: tuple[bytes, bytes] | None = None
 
@@ -74,7 +74,7 @@ class Pipeline:
         self.rig, self.settings = rig, settings
         self._current = _DecoderAndMonitor(settings, Decoder(rig, settings), Monitor(rig, settings))
         self._replacement: _DecoderAndMonitor | None = None
-        self._coverage = Coverage()
+        self._coverage = WindowCoverage()
         self.heard: float | None = None
 
     @property
@@ -240,7 +240,7 @@ class Pipeline:
     def _edit(self, settings: RigConfig) -> list[Event]:
         former, snapshots = self._current.settings, self._current.snapshots()
         self.settings, self._replacement = settings, None
-        if (edits := describe_edits(former, settings)) and self.monitor.guards:
+        if (edits := describe_edits(former, settings)) and self.monitor.can_detect:
             return self._run_under(settings_for_old_baseline(former, settings), *snapshots)
         events = self._run_under(settings, *snapshots)
         if recalibrated(former, settings):

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from rigwatch.config import RigConfig, check_rig_name
 from rigwatch.core.errors import InputError
-from rigwatch.core.window.footprint import within_memory
+from rigwatch.core.stream.footprint import within_memory
 from rigwatch.core.wire import Decoder, Rejected, matches, rig_of, subscriptions
 from rigwatch.daemon.config import Config
 

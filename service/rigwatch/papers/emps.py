@@ -6,11 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from rigwatch.api import identify
-from rigwatch.core.discovery.paper import paper_fit, paper_links, paper_rows, paper_state
-from rigwatch.core.regression.model import Model, build_model
-from rigwatch.core.regression.rows import runs_of
+from rigwatch.core.analyses.equation.design.model import RigModel, build_model
+from rigwatch.core.analyses.equation.selection.paper import (
+    paper_fit,
+    paper_links,
+    paper_rows,
+    paper_state,
+)
 from rigwatch.core.samples import Array, Block
 from rigwatch.core.settings import ModelSettings
+from rigwatch.core.stream.runs import runs_of
 from rigwatch.papers.measured import load
 from rigwatch.papers.study import Figure, nmse
 
@@ -66,6 +71,6 @@ def run(folder: Path | None) -> Iterator[Figure]:
     yield Figure("First 3.01 s: validation (%)", None, *verdicts)
 
 
-def _differenced(model: Model, block: Block) -> tuple[Array, Array]:
+def _differenced(model: RigModel, block: Block) -> tuple[Array, Array]:
     states = [paper_state(model, run, block.rate) for run in runs_of([block], model.names)]
     return np.hstack([each[0] for each in states]), np.hstack([each[1] for each in states])

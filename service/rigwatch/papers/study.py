@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from rigwatch.core.equation import Json
+from rigwatch.core.models.equation import Json
 from rigwatch.core.samples import Array
 
 Value = float | str | list[str] | None

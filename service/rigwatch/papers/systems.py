@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rigwatch.api import identify
-from rigwatch.core.equation import HYSTERESIS
+from rigwatch.core.models.equation import HYSTERESIS
 from rigwatch.papers.study import Figure
 from rigwatch_sim import Rig, Simulation, Sine, rigs
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from rigwatch.core.discovery.identify import Found, Identification
-from rigwatch.core.prediction.validation import Validation
+from rigwatch.core.analyses.equation.prediction.validation import Validation
+from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
 from rigwatch.report.page import Section, Table, render, typeset
 from rigwatch.report.plots import free_run_plots, plots_of
 
@@ -28,7 +28,7 @@ def equation_page(results: Sequence[Identified]) -> str:
     return render(results[0][0] if len(results) == 1 else f"{len(results)} recordings", sections)
 
 
-def _caption(whole: Identification, found: Found) -> str:
+def _caption(whole: Identification, found: LinkIdentification) -> str:
     symbols = "x is displacement, v velocity and a acceleration"
     if found.link.is_law:
         symbols = "z is the hysteretic force, and v velocity"
@@ -37,7 +37,7 @@ def _caption(whole: Identification, found: Found) -> str:
     return f"{symbols}. It leaves {found.equation.nmse:.3g}% of the variance (NMSE)."
 
 
-def _tables(found: Found) -> Iterator[Table]:
+def _tables(found: LinkIdentification) -> Iterator[Table]:
     rows = []
     for name, term in found.equation.terms.items():
         chance = f"{term.probability:.2f}" if found.probabilities else ""

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from plotly import graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from rigwatch.core.equation import Equation
+from rigwatch.core.models.equation import Equation
 from rigwatch.core.samples import Array, spans_of
 
 INK, MUTED, PALE, ACCENT, WARNING = "#1d262c", "#8b969c", "#b9c0c4", "#24607f", "#b8650a"

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from plotly import graph_objects as go
 
-from rigwatch.core.discovery.identify import Found
-from rigwatch.core.prediction.validation import FreeRun
-from rigwatch.core.regression.spectrum import spectrum_of
+from rigwatch.core.analyses.equation.prediction.validation import FreeRun
+from rigwatch.core.analyses.equation.selection.identify import LinkIdentification
+from rigwatch.core.models.terms import LinkState
 from rigwatch.core.samples import Array
-from rigwatch.core.terms import State
+from rigwatch.core.stream.spectrum import spectrum_of
 from rigwatch.report.page import ACCENT, MUTED, PALE, WARNING, Plot, band, figure, line, log_axis
 
 DRAWS = 30
@@ -20,7 +20,7 @@ MOST_BARS = 12
 _DOTS = {"color": WARNING, "size": 3.5}
 
 
-def plots_of(found: Found) -> dict[str, Plot]:
+def plots_of(found: LinkIdentification) -> dict[str, Plot]:
     """The plots of one link, by their names in the Python API."""
     link, rows = found.link, found.rows
     predicted = found.fit.values @ rows
@@ -72,7 +72,7 @@ def _bars(names: Sequence[str], heights: Array, axis: str, **bar: Any) -> go.Fig
     return figure("", axis, bars, xaxis_type="category", bargap=0.4)
 
 
-def _contributions(found: Found, force: str) -> Plot:
+def _contributions(found: LinkIdentification, force: str) -> Plot:
     names = list(found.equation.terms)
     columns = [found.link.index[name] for name in names]
     sizes = np.sqrt(np.mean(found.rows[columns] ** 2, axis=1))
@@ -82,7 +82,7 @@ def _contributions(found: Found, force: str) -> Plot:
     return Plot("What each term carries", note, plot)
 
 
-def _probabilities(found: Found) -> Plot:
+def _probabilities(found: LinkIdentification) -> Plot:
     chances = found.probabilities
     names = sorted(chances, key=lambda name: -chances[name])[:MOST_BARS]
     plot = _bars(names, np.array([chances[name] for name in names]), "probability")
@@ -90,7 +90,7 @@ def _probabilities(found: Found) -> Plot:
     return Plot("Term probabilities", note, plot.update_layout(yaxis_range=[0, 1.02]))
 
 
-def _fit(found: Found, measured: Array, predicted: Array, force: str) -> Plot:
+def _fit(found: LinkIdentification, measured: Array, predicted: Array, force: str) -> Plot:
     """The predictive mean and spread of Fuentes' eq. 19 and 20."""
     chosen = found.rows[found.fit.columns]
     variance = np.einsum("in,ij,jn->n", chosen, found.fit.covariance, chosen)
@@ -108,7 +108,7 @@ def _fit(found: Found, measured: Array, predicted: Array, force: str) -> Plot:
     return Plot("Measured and predicted", note, plot, wide=True)
 
 
-def _restoring(found: Found, axis: int, measured: Array, fitted: Array) -> Plot:
+def _restoring(found: LinkIdentification, axis: int, measured: Array, fitted: Array) -> Plot:
     """Against x (`axis` 0) or v, once the terms that do not depend on it are taken out."""
     symbol, quantity = (("x", "displacement"), ("v", "velocity"))[axis]
     here = np.vstack([found.motion, np.ones(found.motion.shape[1])])
@@ -118,7 +118,9 @@ def _restoring(found: Found, axis: int, measured: Array, fitted: Array) -> Plot:
         column
         for column in found.fit.columns
         if column != found.link.inertia
-        and np.all(found.signal(column, State(*here)) == found.signal(column, State(*moved)))
+        and np.all(
+            found.signal(column, LinkState(*here)) == found.signal(column, LinkState(*moved))
+        )
     ]
     rest = found.fit.values[others] @ found.rows[others]
     shown = slice(None, None, len(rest) // MOST_MARKERS | 1)
@@ -136,7 +138,7 @@ def _restoring(found: Found, axis: int, measured: Array, fitted: Array) -> Plot:
     return Plot(f"Restoring force against {quantity}", note, plot)
 
 
-def _phase_portrait(found: Found) -> Plot:
+def _phase_portrait(found: LinkIdentification) -> Plot:
     x, v = found.motion
     # Rows are few to a cycle. Raw samples are many, and too noisy for a spline.
     if found.probabilities:
@@ -147,7 +149,7 @@ def _phase_portrait(found: Found) -> Plot:
     return Plot("Phase portrait", note, figure("x", "v", trace))
 
 
-def _residual(found: Found, measured: Array, predicted: Array, force: str) -> Plot:
+def _residual(found: LinkIdentification, measured: Array, predicted: Array, force: str) -> Plot:
     whole, left = (spectrum_of([each], found.row_rate) for each in (measured, measured - predicted))
     plot = figure(
         "frequency (Hz)",
@@ -160,7 +162,7 @@ def _residual(found: Found, measured: Array, predicted: Array, force: str) -> Pl
     return Plot("Residual spectrum", note, plot)
 
 
-def _scans(found: Found) -> Iterator[tuple[str, Plot]]:
+def _scans(found: LinkIdentification) -> Iterator[tuple[str, Plot]]:
     for name, scan in found.scans.items():
         parameter = str(found.link.terms[found.link.index[name]].parameter)
         curve = line(scan.values, scan.errors, "")

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from plotly import graph_objects as go
 
-from rigwatch.core.equation import Coefficient, is_law
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
+from rigwatch.core.models.equation import Coefficient, is_law
+from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, is_date
-from rigwatch.core.terms import meaning_of
 from rigwatch.report.page import (
     ACCENT,
     BAND,

@@ -16,8 +16,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
 from rigwatch.config.web import WebSettings
-from rigwatch.core.equation import Json
 from rigwatch.core.errors import InputError, RigwatchError
+from rigwatch.core.models.equation import Json
 from rigwatch.web import views
 from rigwatch.web.access import AccessMiddleware, access
 from rigwatch.web.fleet import FaultInjector, Fleet

@@ -3,8 +3,8 @@
 import httpx
 
 from rigwatch.config.web import is_loopback
-from rigwatch.core.equation import Json
 from rigwatch.core.errors import InputError, RigwatchError
+from rigwatch.core.models.equation import Json
 
 TIMEOUT_S = 30
 

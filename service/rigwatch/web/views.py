@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rigwatch.core.equation import Equation, Json, is_law
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import STRUCTURAL, AlertEvent, WindowEvent
+from rigwatch.core.models.equation import Equation, Json, is_law
+from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, Block
-from rigwatch.core.terms import meaning_of
 from rigwatch.web.fleet import RigDetail, RigSummary
 
 # Worst first.

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rigwatch.config import RigConfig
+from rigwatch.core.analyses.registry import ANALYSES, analysis_for
+from rigwatch.core.analysis import Analysis, WiringFault
 from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, UNJOINED
-from rigwatch.core.discovery.survey import FEWEST_SAMPLES, check_window
-from rigwatch.core.discovery.wiring import Fault, wiring_faults
-from rigwatch.core.drift.thresholds import FEWEST_ROWS_SHARE
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
-from rigwatch.core.window.footprint import within_memory
-from rigwatch.core.window.timeline import Timeline
+from rigwatch.core.stream.footprint import within_memory
+from rigwatch.core.stream.timeline import Timeline
+from rigwatch.core.tracking.thresholds import FEWEST_ROWS_SHARE
 from rigwatch.core.wire import Decoder, Rejected, matches
 
 # Of all rigs together. Messages past this are counted and decoded, but their samples are not kept.
@@ -94,7 +94,7 @@ class RigCheck:
             if reason == "unaligned":
                 report.problems.append("if one device sends them all, set payload.together = true")
         is_whole = self._blocks and not report.missing
-        faults = wiring_faults(self._blocks, self._settings) if is_whole else []
+        faults = self._analysis.wiring_faults(self._blocks, self._settings) if is_whole else []
         report.problems += [each.message for each in faults]
         clock_fault = self._decoder.clock_fault
         report.problems += [clock_fault] if clock_fault else []
@@ -105,7 +105,7 @@ class RigCheck:
             report.problems.append(f"the daemon would raise not_watched{why}")
         return report
 
-    def _why_no_window(self, faults: Sequence[Fault]) -> str | None:
+    def _why_no_window(self, faults: Sequence[WiringFault]) -> str | None:
         """What would keep messages like these from giving windows."""
         report, blocks = self._report, self._blocks
         if report.rejected >= FEWEST_MESSAGES and not report.samples:
@@ -118,13 +118,20 @@ class RigCheck:
         if not blocks or report.missing:
             return None
         try:
-            check_window(self._settings.window, blocks[-1].rate)
+            self._analysis.check(self._channels, blocks[-1].rate, self._settings)
         except InputError as error:
             return str(error)
         if _is_too_sparse(blocks, self._settings.window):
             return UNJOINED
-        fatal = (each.message for each in faults if each.fatal)
-        return next(fatal, None) if report.samples >= FEWEST_SAMPLES else None
+        return next((each.message for each in faults if each.fatal), None)
+
+    @property
+    def _channels(self) -> set[str]:
+        return {name for block in self._blocks for name in block.channels}
+
+    @property
+    def _analysis(self) -> type[Analysis]:
+        return ANALYSES[analysis_for(self._channels, self._settings)]
 
     @property
     def _repeated(self) -> int:

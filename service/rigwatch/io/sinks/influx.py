@@ -16,8 +16,8 @@ from pydantic import Field, field_validator, model_validator
 
 from rigwatch.config.files import Secret
 from rigwatch.config.servers import Server, checked_url
-from rigwatch.core.equation import written
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event
+from rigwatch.core.models.equation import written
 from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
 from rigwatch.io.threads import in_thread
 from rigwatch.io.tls import tls_context

@@ -1,0 +1,1 @@
+"""The analyses that a monitor can run on its windows."""

@@ -1,0 +1,1 @@
+"""The equation of motion: force = sum of coefficient × term."""

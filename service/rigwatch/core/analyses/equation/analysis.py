@@ -1,0 +1,209 @@
+"""The `Analysis` that rediscovers a rig's equation of motion in each window."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.baseline.adequacy import POOR, poor_links
+from rigwatch.core.analyses.equation.baseline.comparison import channel_levels
+from rigwatch.core.analyses.equation.design.model import build_model
+from rigwatch.core.analyses.equation.diagnosis.detector import ChangeDetector, DetectorState
+from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
+from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate, converted
+from rigwatch.core.analyses.equation.learner import BaselineLearner
+from rigwatch.core.analyses.equation.schema import EQUATION_FORMAT
+from rigwatch.core.analyses.equation.selection.survey import check_window
+from rigwatch.core.analyses.equation.selection.wiring import wiring_faults
+from rigwatch.core.analyses.equation.state import EquationState
+from rigwatch.core.analyses.equation.windows.builder import builder_for
+from rigwatch.core.analyses.equation.windows.rediscovery import WindowEquations, rediscover
+from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
+from rigwatch.core.analysis import GAPS, NO_VALUES, Analysis, WindowAssessment, WiringFault
+from rigwatch.core.errors import BadSamples, CannotTell
+from rigwatch.core.events import Status, WindowEvent
+from rigwatch.core.phases import Trigger
+from rigwatch.core.samples import Block
+from rigwatch.core.settings import RigSettings
+from rigwatch.core.stream.runs import despiked_runs
+from rigwatch.core.stream.timeline import SAME_RATE, Timeline
+from rigwatch.core.tracking.findings import Finding
+from rigwatch.core.tracking.persistence import PersistenceFilter
+from rigwatch.core.tracking.symptoms import channel_faults
+
+
+class _DetectionCache(NamedTuple):
+    """What is rebuilt from the state once there is a baseline."""
+
+    rolling: RollingWindow
+    detector: ChangeDetector
+    poor_links: list[Finding]
+
+
+class EquationAnalysis(Analysis):
+    """Learns the equations of a healthy rig, and then names each term or sensor that changes."""
+
+    def __init__(
+        self, rig: str, settings: RigSettings, timeline: Timeline, snapshot: bytes | None
+    ) -> None:
+        self.rig, self.settings, self.timeline = rig, settings, timeline
+        self.state = EQUATION_FORMAT.unpack(snapshot) if snapshot else EquationState()
+        self._learner = BaselineLearner(rig, settings, timeline, self.state)
+
+    @staticmethod
+    def suits(channels: Collection[str], settings: RigSettings) -> bool:
+        return True
+
+    @staticmethod
+    def check(channels: Collection[str], rate: float, settings: RigSettings) -> None:
+        build_model(channels, settings)
+        check_window(settings.window, rate)
+
+    @staticmethod
+    def wiring_faults(blocks: Sequence[Block], settings: RigSettings) -> list[WiringFault]:
+        return wiring_faults(blocks, settings)
+
+    @property
+    def progress(self) -> float:
+        training = self.state.training
+        return min(training.seconds / self.settings.baseline, 1.0) if training else 0.0
+
+    @property
+    def changes(self) -> list[Finding]:
+        return self.state.changes
+
+    @property
+    def impairments(self) -> list[Finding]:
+        if not self.state.detection:
+            return []
+        return [*self._cache.poor_links, *self.state.channel_faults.held.values()]
+
+    # Dead channels and wild values overflow, and the verdict then says so.
+    @np.errstate(all="ignore")
+    def check_sensors(self, number: int, time: float) -> WindowAssessment | None:
+        return self._learner.check_sensors(number, time)
+
+    @np.errstate(all="ignore")
+    def learn(self, number: int, time: float) -> WindowAssessment:
+        return self._learner.learn(number, time)
+
+    @np.errstate(all="ignore")
+    def judge(self, number: int, time: float) -> WindowAssessment:
+        refusal = self._follow_rate(number, time) if self._has_new_rate else None
+        window, is_judged = (refusal, False) if refusal else self._judge(number, time)
+        has_departed = self._cache.detector.detection.departure_hop is not None
+        trigger = Trigger.DEPARTURE if has_departed else Trigger.NO_DEPARTURE
+        return WindowAssessment(window, trigger, is_judged)
+
+    def follow_clock(self, number: int, time: float) -> str | None:
+        """A baseline outlives a jump. Learning does too, unless the rate is new."""
+        self.state.refusal = None
+        self._clear_cache()
+        if self.state.detection:
+            self.state.detection.follow_clock(time)
+        elif self._has_new_rate:
+            return f"The rate has changed to {self.timeline.grid.rate:g} Hz."
+        self._learner.follow_clock(number)
+        return None
+
+    def retire(self) -> None:
+        """A channel that is stuck or dead is no state of the rig to accept, so its alert stays."""
+        state = self.state
+        if state.detection and state.preprocessing:
+            state.former_levels = channel_levels(state.preprocessing, state.detection.baseline)
+            symptoms = state.detection.explanation.symptoms
+            failed = [name for name in symptoms if symptoms[name] in ("stuck", "dead")]
+            state.changes = [
+                each for each in state.changes if each.channel in failed and each.value is None
+            ]
+        state.detection = state.summary = state.original = None
+        state.channel_faults = PersistenceFilter()
+        self._learner.reset()
+        self._clear_cache()
+
+    def snapshot(self) -> bytes:
+        return EQUATION_FORMAT.pack(self.state)
+
+    @cached_property
+    def _cache(self) -> _DetectionCache:
+        state = self.state
+        assert state.preprocessing and state.detection and state.summary
+        builder = builder_for(state.preprocessing, self.settings)
+        builder = replace(builder, corrections=state.detection.explanation.corrections)
+        return _DetectionCache(
+            RollingWindow(self.timeline, builder),
+            ChangeDetector(state.detection, builder, self.settings),
+            list(poor_links(builder.model, state.summary)),
+        )
+
+    def _clear_cache(self) -> None:
+        self.__dict__.pop("_cache", None)
+
+    @property
+    def _has_new_rate(self) -> bool:
+        preprocessing, rate = self.state.preprocessing, self.timeline.grid.rate
+        return bool(preprocessing and abs(rate / preprocessing.survey.scales.rate - 1) > SAME_RATE)
+
+    def _follow_rate(self, number: int, time: float) -> WindowEvent | None:
+        """Bring the baseline to the samples' rate. If it cannot be, return this window's event."""
+        state, timeline, rate = self.state, self.timeline, self.timeline.grid.rate
+        if state.refusal and number < state.refusal[0] + timeline.hops:
+            return replace(state.refusal[1], time=time)
+        builder, detection = self._cache.rolling.builder, self._cache.detector.detection
+        now = original = state.original or BaselineAtRate(builder.preprocessing, detection.baseline)
+        model = builder.model
+        try:
+            if abs(rate / original.rate - 1) > SAME_RATE:
+                runs = despiked_runs(timeline, model.names, number - timeline.hops)
+                now = converted(original, model, detection.explanation, runs, rate, self.settings)
+        except CannotTell as reason:
+            status: Status = "bad_data" if isinstance(reason, BadSamples) else "low_excitation"
+            state.refusal = number, WindowEvent(self.rig, time, status, {}, str(reason))
+            return state.refusal[1]
+        state.original, state.refusal = None if now is original else original, None
+        state.preprocessing, state.precisions = now.preprocessing, []
+        detection.baseline, detection.pools = now.baseline, [DriftPool() for _ in model.links]
+        self._clear_cache()
+        return None
+
+    def _judge(self, number: int, time: float) -> tuple[WindowEvent, bool]:
+        """The window's event, and whether the structure could be judged in it."""
+        state, (rolling, detector, _) = self.state, self._cache
+        detection, window = detector.detection, rolling.window(number)
+        channels, baseline = window.channel_statistics, detection.baseline
+        usual_spikes = baseline.channel_statistics.spikes / baseline.windows
+        names, since = rolling.builder.model.names, time - self.settings.window
+        faults = list(channel_faults(names, channels, usual_spikes, since))
+        state.channel_faults.update(faults, self.timeline.hops)
+        if not rolling.has_enough_rows(window):
+            reason = GAPS if channels.count.any() else NO_VALUES
+            return WindowEvent(self.rig, time, "bad_data", {}, reason), False
+        if why := detector.why_unreadable(window):
+            detection.departure_hop, detection.attempts = None, 0
+            return WindowEvent(self.rig, time, "low_excitation", {}, why), False
+
+        found = WindowEquations({}, [], state.precisions)
+        if not detection.explanation.symptoms:
+            expected = [each.expected(window.temperature) for each in detector.comparators]
+            found = rediscover(rolling, number, window, self.settings, state.precisions, expected)
+        state.precisions = found.precisions
+        if detector.judge(rolling, number, window, found.fits):
+            state.changes = list(detection.tracker.reported.values())
+            if detection.explanation.corrections != rolling.builder.corrections:
+                self._clear_cache()
+        if failed := " and ".join(detection.explanation.symptoms):
+            reason = f"the {failed} channel has failed"
+            return WindowEvent(self.rig, time, "bad_data", {}, reason), False
+        status, why = self._status(detection)
+        return WindowEvent(self.rig, time, status, found.equations, why), True
+
+    def _status(self, detection: DetectorState) -> tuple[Status, str | None]:
+        for kind, channel, _ in detection.explanation.corrections.distortions:
+            return "bad_data", f"the {kind} of {channel} has changed, and is allowed for"
+        for each in self.state.channel_faults.tracker.recurring:
+            return "bad_data", f"the {each.channel} channel fails now and then"
+        if self._cache.poor_links:
+            return "bad_data", POOR
+        return detection.caveat or ("healthy", None)

@@ -1,0 +1,1 @@
+"""The healthy rig's equations, and the test of a window against them."""

@@ -1,0 +1,347 @@
+"""The baseline of a healthy rig, and the comparison of one window of a link with it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.baseline.evidence import ChangeEvidence, evidence_matrix
+from rigwatch.core.analyses.equation.design.gram import Gram
+from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.selection.fit import (
+    LinkFit,
+    force_scale,
+    refit,
+    regression,
+    regressors_of,
+    residual_weights,
+    unit_of,
+)
+from rigwatch.core.analyses.equation.selection.squares import saturated_fit
+from rigwatch.core.analyses.equation.windows.builder import (
+    Corrections,
+    DesignMatrixBuilder,
+    Preprocessing,
+)
+from rigwatch.core.compiled import compiled
+from rigwatch.core.models.terms import OFFSET
+from rigwatch.core.samples import Array, Flags
+from rigwatch.core.settings import RigSettings
+from rigwatch.core.stream.statistics import ChannelStatistics
+from rigwatch.core.tracking import thresholds
+from rigwatch.core.tracking.symptoms import ChannelLevels
+from rigwatch.core.tracking.temperature import TemperatureRange
+
+# Plain rows overlap, so that about this many of them carry one independent value.
+OVERLAP = 2.0
+
+
+@dataclass(frozen=True)
+class LinkBaseline:
+    """The coefficients and residual of one healthy link. Arrays have an entry for each column."""
+
+    fit: LinkFit
+    min_change: Array  # the smallest change worth an alert; 0 for a column that cannot change
+    projections: Array  # [i, j] is the coefficient of fitted column j in a regression of absent i
+    scatter: Array  # the std from window to window, beyond what noise and `min_change` allow
+    temperature_slope: Array  # per degree
+    temperature_slope_std: Array
+    minor_terms: Array  # the coefficients of terms too small for the equation
+    noise: float  # the whitened variance of a window's residual
+    error: float  # the root mean square of that residual, unwhitened
+    force: float  # the std of the load
+    nonlinear: float  # the whitened variance of the nonlinear terms' force
+    kinematic_residuals: Array  # shape (2, 4): see `kinematic_fit`
+    acceleration: float  # its std
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A healthy rig, as estimated from so many training `windows`. `channel_statistics` are their
+    sum.
+    """
+
+    links: list[LinkBaseline]
+    channel_statistics: ChannelStatistics
+    windows: int
+    temperatures: TemperatureRange | None
+
+
+@dataclass(frozen=True, slots=True)
+class BaselineComparison:
+    """The evidence in one window for a change of each coefficient from its `expected` value."""
+
+    evidence: ChangeEvidence
+    expected: Array
+
+
+class BaselineComparator:
+    """Tests windows of one link against its baseline, under the current `sensitivity`.
+
+    A change is significant at `sigmas` = SIGMAS / √sensitivity standard deviations.
+    """
+
+    def __init__(
+        self, builder: DesignMatrixBuilder, baseline: Baseline, index: int, settings: RigSettings
+    ) -> None:
+        link, calibration = builder.model.links[index], builder.preprocessing.calibrations[index]
+        self.link, self.calibration, self.reference = link, calibration, baseline.links[index]
+        self.temperatures = baseline.temperatures
+        self._slopes = self.reference.temperature_slope, self.reference.temperature_slope_std
+        self.sigmas = thresholds.SIGMAS / settings.sensitivity**0.5
+        self.min_change = min_change = self.reference.min_change / settings.sensitivity
+        for name, size in settings.min_change.items():
+            if (column := link.index.get(name)) is not None and min_change[column]:
+                min_change[column] = size * unit_of(link, calibration.parameters, column)
+        self._prior_std: Array = np.hypot(min_change / self.sigmas, self.reference.scatter)[
+            : link.inertia + 1
+        ]
+        self._inflation = float(np.median(calibration.inflation[self.reference.fit.columns]))
+        self._usual = residual_weights(link, self.reference.fit.values)
+        self._nonlinear = nonlinear_part(link, self.reference.fit.values)
+        self._lost = thresholds.LOST_IN_INTEGRATION * builder.model.integrates * self._nonlinear
+        # A given mass can change too, and what that leaves is no noise.
+        unweighed = replace(link, mass=None) if min_change[link.inertia] else link
+        self._target = regression(unweighed, calibration.misfit)[0]
+        self._regressors = regressors_of(unweighed, calibration.misfit, range(link.inertia))
+
+    def expected(self, temperature: float | None) -> Array:
+        """The healthy coefficients at this temperature: reference + slope × (T − mean)."""
+        reference, seen = self.reference, self.temperatures
+        if temperature is None or not seen:
+            return reference.fit.values
+        return reference.fit.values + reference.temperature_slope * (temperature - seen.mean)
+
+    def is_critical(self, column: int, size: float) -> bool:
+        return bool(size > thresholds.CRITICAL_OVER_LEAST * self.reference.min_change[column])
+
+    def level(self, gram: Gram) -> float:
+        """The std of this window's load, over the baseline's."""
+        return force_scale(self.link, gram, self.reference.fit.values) / self.reference.force
+
+    def error(self, temperature: float | None) -> Array:
+        """The weights w for which w · row is the residual of the healthy equation."""
+        return residual_weights(self.link, self.expected(temperature) + self.reference.minor_terms)
+
+    def prior_std(self, temperature: float | None) -> Array:
+        """How far each healthy coefficient may lie from `expected`, as a standard deviation.
+
+        It is √((min_change / sigmas)² + scatter² + the temperature correction's variance).
+        """
+        if not self.temperatures:
+            return self._prior_std
+        thermal = self.temperatures.prediction_std(*self._slopes, temperature)
+        return np.asarray(np.hypot(self._prior_std, thermal[: len(self._prior_std)]))
+
+    def extrapolation_std(self, temperature: float | None) -> Array:
+        """The part of `prior_std` that is due to a temperature outside the baseline's range."""
+        if temperature is None or not self.temperatures:
+            return np.zeros_like(self._prior_std)
+        std = self.temperatures.extrapolation_std(*self._slopes, temperature)
+        return std[: len(self._prior_std)]
+
+    def beyond(self, temperature: float | None) -> float:
+        """The degrees above the baseline's highest; negative below its lowest."""
+        if temperature is None or not self.temperatures:
+            return 0.0
+        return self.temperatures.beyond(temperature)
+
+    def could_hide(self, temperature: float | None, sizes: Array | float) -> Flags:
+        """For each coefficient, whether extrapolating in temperature could cancel such a change."""
+        return np.asarray(
+            thresholds.STEEPER_WHEN_COLD * thresholds.SIGMAS * self.extrapolation_std(temperature)
+            > np.abs(sizes)
+        )
+
+    def is_unseen(self, temperature: float | None, multiple: float = 1.0) -> bool:
+        """Whether extrapolation could move a coefficient by this `multiple` of `min_change`."""
+        if not self.beyond(temperature):
+            return False
+        total_std = thresholds.SIGMAS * self.extrapolation_std(temperature)
+        return bool((total_std > multiple * self.min_change[: len(total_std)]).any())
+
+    def compare(
+        self, gram: Gram, temperature: float | None, allow_for_drive: bool = True
+    ) -> BaselineComparison:
+        """The evidence for a change of each coefficient, present or absent.
+
+        `allow_for_drive` also widens the prior for a drive or a temperature unlike the baseline's,
+        which costs another fit.
+        """
+        link, expected = self.link, self.expected(temperature)
+        prior_std = self.prior_std(temperature)
+        if allow_for_drive:
+            prior_std = np.hypot(prior_std, self._drive_std(gram)[: len(prior_std)])
+        if allow_for_drive and (beyond := self.beyond(temperature)):
+            prior_std = (
+                prior_std + self._steeper_slope_std(gram, expected, beyond)[: len(prior_std)]
+            )
+        error = self.error(temperature)
+        weights, used = self.saturated(gram.white)
+        saturated = gram.noise(weights) / max(weights[link.load] ** 2, 1e-300)
+        variance = min(saturated * gram.rows / max(gram.rows - used, 1.0), gram.noise(error))
+        healthy = self._healthy_noise(gram)
+        # A force that the motion does not account for is the change itself, as when a damper
+        # tightens. The misfit that it brings must not hide it.
+        surplus = self.level(gram) ** 2 / max(self._predicted_level(gram), 1.0) ** 2
+        # What is left beyond a healthy residual does not average out over the rows.
+        lasting = max(variance - thresholds.HEALTHY_RESIDUAL * healthy, 0.0) * gram.rows
+        lasting *= (thresholds.LEAST_OVER_MISFIT / thresholds.SIGMAS) ** 2
+        spread = max(variance / max(surplus, 1.0), self.reference.noise) * self._inflation + lasting
+        evidence = ChangeEvidence(
+            evidence_matrix(
+                gram.white, weights, error, prior_std, self.reference.projections, spread
+            ),
+            prior_std,
+        )
+        return BaselineComparison(evidence, expected)
+
+    def with_mass(self, gram: Gram, added: float) -> Gram:
+        """The statistics once the inertia of this much more mass is taken out of the load."""
+        return gram.without(self.link.load, added * np.eye(self.link.width)[self.link.inertia])
+
+    def reparameterised(self, corrections: Corrections) -> list[int]:
+        """The baseline's terms whose gap or exponent has been replaced."""
+        columns = map(
+            self.link.index.__getitem__, corrections.parameters.get(self.link.location, {})
+        )
+        return [column for column in columns if column in self.reference.fit.columns]
+
+    def saturated(self, white: Array) -> tuple[Array, int]:
+        """The residual weights of a fit on all the candidates, and the rank of that fit."""
+        return saturated_fit(white, self._regressors, self._target)
+
+    def fit(self, gram: Gram, free: Collection[int]) -> LinkFit:
+        """The baseline's terms and the `free` ones, fitted to a window."""
+        return refit(
+            self.link, self.calibration, gram, sorted({*self.reference.fit.columns, *free})
+        )
+
+    def residual_ratio(self, gram: Gram, values: Array) -> float:
+        """The variance of the residual of these `values`, over that of a healthy window.
+
+        It is 1 where the residual is a negligible share of the force.
+        """
+        weights = residual_weights(self.link, values)
+        if not gram.noise(weights) < 4 * gram.noise(self._usual):
+            weights = self._usual  # A dead channel makes nonsense of a fit.
+        matters = (
+            self.reference.error**2 + (thresholds.LEAST_MISMATCH_SHARE * self.reference.force) ** 2
+        )
+        if gram.power(weights) <= matters + gram.power(self._lost):
+            return 1.0
+        return gram.noise(weights) / self._healthy_noise(gram)
+
+    def kinematic_scores(self, gram: Gram) -> Array:
+        """Z-scores of the link's kinematic residuals against the baseline's."""
+        return _kinematic_scores(kinematic_fit(self.link, gram), self.reference.kinematic_residuals)
+
+    def kinematic_errors(self, plain: Array) -> Iterator[Array]:
+        """Those residuals row by row, and standardised, so that they are linear in a gain or a
+        zero.
+        """
+        usual, prior_std = self.reference.kinematic_residuals
+        for at, kinematic, signal in _kinematic_columns(self.link):
+            if prior_std[at + 1]:
+                error = plain[kinematic] - usual[at] * plain[signal] - usual[at + 1]
+                yield error / (prior_std[at + 1] * len(error) ** 0.5)
+
+    def _drive_std(self, gram: Gram) -> Array:
+        """The prior std that a weaker drive adds to each coefficient.
+
+        Misfit does not shrink with the drive, so it moves the coefficients more. Friction's misfit
+        even grows, as the mass comes near to sticking. What integration loses of a nonlinear term
+        looks like terms with no physical name.
+        """
+        link, reference = self.link, self.reference
+        fall = max(1 - self.level(gram), 0.0)
+        friction = (
+            abs(reference.fit.values[link.index["sgn(v)"]]) if "sgn(v)" in link.index else 0.0
+        )
+        misfit = fall * (thresholds.LEAST_NEW_SHARE * reference.force + fall * friction)
+        misfit += gram.power(self._lost) ** 0.5 * (link.odd_costs > 0)
+        moved: Array = np.minimum(misfit / (gram.rms + 1e-300), 1e3 * reference.min_change)
+        return moved / thresholds.SIGMAS
+
+    def _steeper_slope_std(self, gram: Gram, expected: Array, beyond: float) -> Array:
+        """The prior std added to each term that has grown in the cold, or shrunk in the heat."""
+        natural = (self.fit(gram, ()).values - expected) * expected * beyond < 0
+        natural[self.link.inertia] = False
+        return np.asarray(
+            (thresholds.STEEPER_WHEN_COLD - 1)
+            * self.reference.temperature_slope_std
+            * abs(beyond)
+            * natural
+        )
+
+    def _predicted_level(self, gram: Gram) -> float:
+        """The force that the healthy rig needs for this motion, over the baseline's."""
+        reference = self.reference
+        return float(
+            (gram.variance(reference.fit.values) + reference.error**2) ** 0.5 / reference.force
+        )
+
+    def _healthy_noise(self, gram: Gram) -> float:
+        """A healthy residual grows with the force or, where that grows faster, with the nonlinear
+        terms: Silverbox's stays at 0.28 of their force, from 3 to 7 times the drive."""
+        reference = self.reference
+        nonlinear = (
+            gram.noise(self._nonlinear) / reference.nonlinear if self._nonlinear.any() else 0.0
+        )
+        return reference.noise * max(1.0, self.level(gram) ** 2, nonlinear)
+
+
+def channel_levels(preprocessing: Preprocessing, baseline: Baseline) -> dict[str, ChannelLevels]:
+    """Each channel's spread and noise on the healthy rig, in the order of the samples' rows."""
+    spreads, noise = baseline.channel_statistics.spread, preprocessing.survey.noise
+    levels = map(ChannelLevels, spreads.tolist(), noise.tolist())
+    return dict(zip(preprocessing.channels, levels, strict=True))
+
+
+def nonlinear_part(link: Link, values: Array) -> Array:
+    """The values of the nonlinear terms alone."""
+    nonlinear = values.copy()
+    nonlinear[[*link.linear, link.inertia, link.index.get(OFFSET, link.inertia)]] = 0.0
+    return nonlinear
+
+
+def kinematic_fit(link: Link, gram: Gram) -> Array:
+    """Regress each kinematic residual (dx/dt − v, then dv/dt − a) on the measured signal and 1.
+
+    Shape (2, 4): the slope and the mean for velocity, and the same for acceleration; then their
+    standard deviations.
+    """
+    kinematic_residuals = np.zeros((2, 4))
+    for at, kinematic, signal in _kinematic_columns(link):
+        _regress_kinematic(gram.plain, gram.rows, kinematic, signal, kinematic_residuals, at)
+    return kinematic_residuals
+
+
+@compiled
+def _regress_kinematic(
+    plain: Array, rows: float, kinematic: int, signal: int, out: Array, at: int
+) -> None:
+    if plain[kinematic, kinematic]:
+        mean, centre = plain[kinematic, -1] / rows, plain[signal, -1] / rows
+        energy = max(plain[signal, signal] - centre**2 * rows, 1e-300)
+        share = (plain[kinematic, signal] - mean * centre * rows) / energy
+        rest = max(plain[kinematic, kinematic] - mean**2 * rows - share**2 * energy, 0.0)
+        std = np.sqrt(OVERLAP * rest) / rows
+        out[0, at], out[0, at + 1] = share, mean
+        out[1, at], out[1, at + 1] = std * np.sqrt(rows / energy), std
+
+
+@compiled
+def _kinematic_scores(now: Array, usual: Array) -> Array:
+    scores = np.zeros(now.shape[1])
+    for i in range(len(scores)):
+        score = (now[0, i] - usual[0, i]) / (np.hypot(now[1, i], usual[1, i]) + 1e-300)
+        scores[i] = min(max(score, -1e6), 1e6)
+    return scores
+
+
+def _kinematic_columns(link: Link) -> Iterator[tuple[int, int, int]]:
+    """Each residual's place among the four values, its column, and that of the measured signal."""
+    if "v" in link.index:
+        yield 0, link.kinematic_residuals[0], link.index["v"]
+    yield 2, link.kinematic_residuals[1], link.inertia

@@ -1,0 +1,304 @@
+"""Estimates a baseline from the training windows of a healthy rig."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.baseline.comparison import (
+    Baseline,
+    BaselineComparator,
+    LinkBaseline,
+    kinematic_fit,
+    nonlinear_part,
+)
+from rigwatch.core.analyses.equation.design.gram import Gram, total
+from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.selection.choice import discover
+from rigwatch.core.analyses.equation.selection.fit import (
+    LinkCalibration,
+    LinkFit,
+    force_scale,
+    refit,
+    residual_weights,
+)
+from rigwatch.core.analyses.equation.selection.identifiability import confounding
+from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
+from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
+from rigwatch.core.models.terms import INERTIA, OFFSET
+from rigwatch.core.samples import Array
+from rigwatch.core.settings import RigSettings
+from rigwatch.core.stream.statistics import ChannelStatistics
+from rigwatch.core.tracking import thresholds
+from rigwatch.core.tracking.temperature import range_of, temperature_slopes
+from rigwatch.core.tracking.training import TrainingWindow
+
+TrainingWindows = Sequence[TrainingWindow[WindowStatistics]]
+
+
+@dataclass(frozen=True)
+class ChangePoint:
+    """A term that changed while the baseline was being learnt, after the first `before` windows."""
+
+    location: str
+    term: str
+    before: int
+
+
+@dataclass(frozen=True)
+class BaselineEstimate:
+    """A baseline, each link's mean Gram statistics (`typical`), and any change during training."""
+
+    baseline: Baseline
+    typical: list[Gram]
+    change_point: ChangePoint | None
+
+
+def estimate_baseline(
+    builder: DesignMatrixBuilder, windows: TrainingWindows, settings: RigSettings
+) -> BaselineEstimate:
+    """The baseline of these windows, and the most significant change within them, if any."""
+    temperatures = range_of(each.window.temperature for each in windows)
+    mean = temperatures.mean if temperatures else 0.0
+    temperature_offsets = [
+        0.0 if (t := each.window.temperature) is None else t - mean for each in windows
+    ]
+    # Windows overlap, so only some of them are independent.
+    independent = min(len(windows), 1 + (windows[-1].time - windows[0].time) / settings.window)
+    estimators = [
+        _LinkEstimator(builder, i, windows, np.array(temperature_offsets), independent, settings)
+        for i in range(len(builder.model.links))
+    ]
+    channel_statistics = ChannelStatistics(
+        np.add.reduce([each.window.channel_statistics.sums for each in windows])
+    )
+    baseline = Baseline(
+        [each.reference() for each in estimators], channel_statistics, len(windows), temperatures
+    )
+    baseline = replace(baseline, links=[each.with_minor_terms(baseline) for each in estimators])
+    links, change_points = [], []
+    for estimator in estimators:
+        comparator = estimator.comparator(baseline)
+        sizes, stds = departures(comparator, estimator.index, windows)
+        links.append(estimator.with_scatter(comparator.reference, sizes, stds))
+        change_points += [found] if (found := estimator.change_point(stds)) else []
+    change_point = max(change_points, key=lambda found: found[0])[1] if change_points else None
+    return BaselineEstimate(
+        replace(baseline, links=links), [each.typical for each in estimators], change_point
+    )
+
+
+def departures(comparator: BaselineComparator, index: int, windows: TrainingWindows) -> Array:
+    """Shape (2, window, column): each coefficient's change in link `index`, and its std."""
+    estimates = [
+        comparator.compare(each.window.grams[index], each.window.temperature).evidence.given(())
+        for each in windows
+    ]
+    return np.array(estimates).transpose(1, 0, 2)
+
+
+class _LinkEstimator:
+    """Estimates one link's baseline. `temperature_offsets` are each window's T − mean."""
+
+    def __init__(
+        self,
+        builder: DesignMatrixBuilder,
+        index: int,
+        windows: TrainingWindows,
+        temperature_offsets: Array,
+        independent: float,
+        settings: RigSettings,
+    ) -> None:
+        self.link, self.calibration = (
+            builder.model.links[index],
+            builder.preprocessing.calibrations[index],
+        )
+        self.builder, self.index, self.windows, self.settings = builder, index, windows, settings
+        self.temperature_offsets, self.independent = temperature_offsets, independent
+        self.grams = [each.window.grams[index] for each in windows]
+        self.temperature_slope = self.temperature_slope_std = np.zeros(self.link.width)
+        # Temperature blurs the pooled windows, so terms are chosen again once it is allowed for.
+        for _ in range(1 + bool(temperature_offsets.any())):
+            self._pool()
+            columns = self._choose_terms()
+            self.fits = [refit(self.link, self.calibration, gram, columns) for gram in self.grams]
+            self.fit = refit(self.link, self.calibration, self.typical.scaled(independent), columns)
+            self.min_change = _min_changes(
+                self.link, self.calibration, self.typical, self.fit, self._error()
+            )
+            self._follow_temperature()
+        self._pool()
+        self.fit = refit(self.link, self.calibration, self.typical.scaled(independent), columns)
+
+    def _pool(self) -> None:
+        levelled = (
+            gram.without(self.link.load, self.temperature_slope * offset)
+            for gram, offset in zip(self.grams, self.temperature_offsets, strict=True)
+        )
+        self.typical = total(levelled, self.link.width).scaled(1 / len(self.grams))
+
+    def _choose_terms(self) -> list[int]:
+        """Those that a single window would show, so that windows and baseline agree."""
+        return discover(
+            self.link, self.calibration, self.typical, self.settings.screening
+        ).fit.columns
+
+    def _residuals(self) -> list[tuple[Gram, Array]]:
+        return [
+            (gram, residual_weights(self.link, fit.values))
+            for gram, fit in zip(self.grams, self.fits, strict=True)
+        ]
+
+    def _error(self) -> float:
+        return float(np.mean([gram.power(weights) for gram, weights in self._residuals()]) ** 0.5)
+
+    def _noise(self) -> float:
+        return float(np.mean([gram.noise(weights) for gram, weights in self._residuals()]))
+
+    def _follow_temperature(self) -> None:
+        values = np.array([fit.values for fit in self.fits])
+        is_fitted = np.isin(range(self.link.width), self.fit.columns)
+        prior_std = thresholds.DRIFT_PER_DEGREE * self.min_change * is_fitted
+        self.temperature_slope, self.temperature_slope_std = temperature_slopes(
+            values,
+            self.temperature_offsets,
+            self.fit.stds**2 * self.independent,
+            self.independent,
+            prior_std,
+        )
+
+    def reference(self) -> LinkBaseline:
+        link, typical = self.link, self.typical
+        kinematic_residuals = np.array([kinematic_fit(link, gram)[0] for gram in self.grams])
+        sizes = [typical.spread(link.index.get("v", link.unit)), typical.spread(link.inertia)]
+        min_change = np.array(
+            [[thresholds.LEAST_MASS_OR_STIFFNESS, thresholds.LEAST_OFFSET_SHARE * s] for s in sizes]
+        )
+        prior_std = np.hypot(
+            min_change.ravel() / thresholds.SIGMAS, kinematic_residuals.std(axis=0)
+        ) * kinematic_residuals.any(axis=0)
+        return LinkBaseline(
+            fit=self.fit,
+            min_change=self.min_change,
+            projections=_projections(link, typical, self.fit),
+            scatter=self.fit.stds,
+            temperature_slope=self.temperature_slope,
+            temperature_slope_std=self.temperature_slope_std,
+            minor_terms=np.zeros(link.width),
+            noise=self._noise(),
+            error=self._error(),
+            force=force_scale(link, typical, self.fit.values),
+            nonlinear=typical.noise(nonlinear_part(link, self.fit.values)),
+            kinematic_residuals=np.array([kinematic_residuals.mean(axis=0), prior_std]),
+            acceleration=typical.spread(link.inertia),
+        )
+
+    def comparator(self, baseline: Baseline) -> BaselineComparator:
+        plain = self.settings.model_copy(update={"sensitivity": 1.0, "min_change": {}})
+        return BaselineComparator(self.builder, baseline, self.index, plain)
+
+    def with_minor_terms(self, baseline: Baseline) -> LinkBaseline:
+        """Where calibration found terms too small for the equation, record their usual sizes."""
+        reference = baseline.links[self.index]
+        if not self.calibration.trails_off:
+            return reference
+        mean = baseline.temperatures.mean if baseline.temperatures else None
+        evidence = self.comparator(baseline).compare(self.typical, mean).evidence
+        return replace(reference, minor_terms=evidence.posterior_deviations(reference.projections))
+
+    def with_scatter(self, reference: LinkBaseline, sizes: Array, stds: Array) -> LinkBaseline:
+        """Add to each scatter² the weighted mean of size² − std² over the training windows."""
+        weights = 1 / (stds**2 + 1e-300)
+        excess = np.sum(weights * (sizes**2 - stds**2), axis=0) / weights.sum(axis=0)
+        scatter = reference.scatter.copy()
+        scatter[: len(excess)] = np.sqrt(scatter[: len(excess)] ** 2 + np.maximum(excess, 0.0))
+        return replace(reference, scatter=scatter * (self.min_change > 0))
+
+    def change_point(self, stds: Array) -> tuple[float, ChangePoint] | None:
+        """The split with the largest two-sample z-score, if it is significant and large."""
+        values = np.array([fit.values for fit in self.fits]) - np.outer(
+            self.temperature_offsets, self.temperature_slope
+        )
+        count, best = len(values), None
+        overlap = count / self.independent
+        # A ramp spreads the windows on either side of any split, but hardly separates neighbours.
+        lag = round(overlap)
+        jitter = np.mean((values[lag:] - values[:-lag]) ** 2, axis=0) / 2 if count > lag else np.inf
+        # A window at a low drive scatters more, so a step must be one that both sides could see.
+        total_stds = np.full(values.shape, np.inf)
+        total_stds[:, : stds.shape[1]] = stds
+        for before in range(1, count):
+            early, late = values[:before], values[before:]
+            step = np.abs(late.mean(axis=0) - early.mean(axis=0))
+            within = (early.var(axis=0) * before + late.var(axis=0) * len(late)) / count
+            within = np.maximum(np.minimum(within, jitter), self.fit.stds**2 * self.independent)
+            shares = min(overlap / before, 1) + min(overlap / len(late), 1)
+            total_std = np.maximum(total_stds[:before].min(axis=0), total_stds[before:].min(axis=0))
+            large = (step > np.maximum(self.min_change, thresholds.SIGMAS * total_std)) & (
+                self.min_change > 0
+            )
+            scores = step / np.sqrt(within * shares + 1e-300) * large
+            column = int(scores.argmax())
+            if scores[column] > (best[0] if best else thresholds.SIGMAS):
+                best = (
+                    scores[column],
+                    ChangePoint(self.link.location, self.link.name(column), before),
+                )
+        return best
+
+
+def _projections(link: Link, gram: Gram, fit: LinkFit) -> Array:
+    """Regress each absent term on the coefficients that were fitted."""
+    fitted = [column for column in fit.columns if column != link.inertia or link.mass is None]
+    absent = [column for column in range(len(link.terms)) if column not in fitted]
+    norms = gram.rms + 1e-150
+    unit = gram.plain / np.outer(norms, norms)
+    projections = np.zeros_like(unit)
+    inverse = np.linalg.pinv(unit[np.ix_(fitted, fitted)])
+    projections[np.ix_(absent, fitted)] = unit[np.ix_(absent, fitted)] @ inverse
+    return np.asarray(projections * norms[:, None] / norms)
+
+
+def _min_changes(
+    link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFit, error: float
+) -> Array:
+    """The smallest change in each column's coefficient that is worth an alert."""
+    force, rms = force_scale(link, gram, fit.values), gram.rms
+    floor = min(
+        thresholds.LEAST_OVER_MISFIT * error * calibration.misfit,
+        thresholds.MOST_MISFIT_SHARE * force,
+    )
+
+    orthogonal = np.eye(link.width) - _projections(link, gram, fit)
+    min_change = np.zeros(link.width)
+    # A given mass is watched too, unless the motion cannot tell it from the other terms.
+    weighed = link.mass is None or (
+        link.mass > 0 and not confounding(replace(link, mass=None), calibration, gram, fit.columns)
+    )
+    for column in [*range(len(link.terms)), *[link.inertia] * weighed]:
+        name, size = link.name(column), abs(fit.values[column])
+        if not rms[column]:
+            continue
+        if name == OFFSET:
+            min_change[column] = max(thresholds.LEAST_OFFSET_SHARE * force, floor)
+        elif column in fit.columns:
+            share = (
+                thresholds.LEAST_MASS_OR_STIFFNESS
+                if name in (INERTIA, "x")
+                else thresholds.LEAST_OTHER
+            )
+            smallest = max(thresholds.LEAST_FORCE_SHARE * force, floor) / (
+                gram.spread(column) or rms[column]
+            )
+            min_change[column] = max(share * size, smallest)
+        else:
+            smallest = max(thresholds.LEAST_NEW_SHARE * force, floor)
+            min_change[column] = smallest / max(
+                gram.power(orthogonal[column]) ** 0.5, 0.01 * rms[column]
+            )
+    for term, slope in link.slope_columns.items():
+        if term in fit.columns:
+            min_change[slope] = thresholds.LEAST_OTHER * abs(
+                fit.values[term] * calibration.parameters[link.name(term)].value
+            )
+    return min_change

@@ -1,0 +1,138 @@
+"""Weak-form rows from unbroken runs of samples. No row spans a gap."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.filters import Filters
+from rigwatch.core.analyses.equation.design.loops import correlate, product_rows
+from rigwatch.core.analyses.equation.design.model import BASE, Link, RigModel
+from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
+from rigwatch.core.models.terms import LinkState
+from rigwatch.core.samples import MOTIONS, Array
+from rigwatch.core.stream.runs import ContiguousRun
+
+NonlinearParameters = Mapping[str, NonlinearParameter]
+# Below this share of its root mean square, a velocity counts as rest: 4% of a random motion.
+AT_REST = 0.05
+
+
+class MotionSignals:
+    """One run at the working rate, from which each link's rows are made.
+
+    Row i reads the samples from grid index `first + i * step` on. `first` is a multiple of the
+    step, so a row is the same whichever run, hop or window it is computed for.
+    """
+
+    def __init__(self, model: RigModel, filters: Filters, run: ContiguousRun) -> None:
+        self.model, self.filters = model, filters
+        skipped = -run.first % filters.step
+        self.first = run.first + skipped
+        samples = np.ascontiguousarray(run.samples[:, skipped:])
+        self.count = max((samples.shape[1] - filters.span) // filters.step + 1, 0)
+        if not self.count:
+            return
+        smooth = dict(zip(model.names, self._resample(samples, filters.smooth), strict=True))
+        signals = {at: smooth[name] for at, name in model.channels.items()}
+        levels = range(len(model.masses))
+        if model.integrates:
+            signals = self._integrate(signals)
+        elif MOTIONS[1] not in model.motions:
+            picked = [model.names.index(model.channels[MOTIONS[0], level]) for level in levels]
+            slopes = self._resample(samples[picked], filters.smooth_slope)
+            signals |= {(MOTIONS[1], level): slopes[level] for level in levels}
+        self._signals = signals
+        self._accelerations = [self._acceleration(level, model.motions[-1]) for level in levels]
+        self._states = [self._state(level) for level in levels]
+
+    def state(self, link: Link) -> Array:
+        """Shape (3, time): the link's x, v and z."""
+        return self._states[link.level]
+
+    def rows(self, link: Link, parameters: NonlinearParameters) -> Array:
+        """Shape (column, row), in the order that `Link` describes."""
+        state, kernel = self.state(link), self.filters.kernel
+        rows = np.zeros((link.width, len(self._accelerations[0])))
+        rows[: len(link.terms)] = product_rows(state, link.factors, kernel[0], self.filters.stride)
+        for column, term in link.functions:
+            if term.parameter:
+                parameter = parameters[term.name]
+                rows[column] = self._weak(parameter.signal(term, LinkState(*state)))
+                rows[link.slope_columns[column]] = self._weak(
+                    parameter.slope(term, LinkState(*state))
+                )
+            else:
+                rows[column] = self._weak(term.evaluate(LinkState(*state)))
+        motions = self.model.motions
+        if motions[:2] == MOTIONS[:2]:
+            rows[link.kinematic_residuals[0]] = self._weak(state[0], 1) - self._weak(state[1])
+        elif not self.model.integrates and "v" in link.index:
+            rows[link.index["v"]] = self._weak(state[0], 1)
+        if MOTIONS[2] in motions[1:]:
+            implied = self._acceleration(link.level, motions[-2])
+            rows[link.kinematic_residuals[1]] = implied - self._accelerations[link.level]
+        if link.is_law:
+            rows[link.load] = self._weak(state[2], 1)
+        else:
+            rows[link.inertia] = self._accelerations[link.level]
+            rows[link.load] = self._load(link.level)
+        rows = self._finish(rows)
+        rows[link.unit] = 1.0
+        return rows
+
+    def rows_of(self, signals: Array) -> Array:
+        """The rows of other functions of the state, shape (signal, time)."""
+        return self._finish(correlate(signals, self.filters.kernel[0], self.filters.stride))
+
+    def _finish(self, rows: Array) -> Array:
+        if len(self.filters.highpass) > 1:
+            rows = correlate(rows, self.filters.highpass, 1)
+        return np.ascontiguousarray(rows[:, : self.count])
+
+    def _weak(self, signal: Array, derivative: int = 0) -> Array:
+        rows: Array = correlate(signal[None], self.filters.kernel[derivative], self.filters.stride)
+        return rows.ravel()
+
+    def _resample(self, samples: Array, phases: Array) -> Array:
+        parts = [correlate(samples, taps, self.filters.down) for taps in phases]
+        return parts[0] if len(parts) == 1 else np.stack(parts, axis=-1).reshape(len(samples), -1)
+
+    def _integrate(self, signals: dict[tuple[str, int], Array]) -> dict[tuple[str, int], Array]:
+        from scipy.signal import oaconvolve  # Slow to import, and most rigs never need it.
+
+        margin = self.filters.integrators.shape[1] // 2
+        result = {at: signal[margin:-margin] for at, signal in signals.items()}
+        measured = MOTIONS.index(self.model.motions[0])
+        for level in range(len(self.model.masses)):
+            source = signals[MOTIONS[measured], level]
+            if measured == 2 and (BASE, 0) in signals:
+                source = source - signals[BASE, 0]
+            for order in range(measured):
+                taps = self.filters.integrators[measured - order - 1, ::-1]
+                result[MOTIONS[order], level] = oaconvolve(source, taps, "valid")
+        return result
+
+    def _acceleration(self, level: int, source: str) -> Array:
+        """Rows of a mass's absolute acceleration, from one of its channels."""
+        rows = self._weak(self._signals[source, level], 2 - MOTIONS.index(source))
+        if source != MOTIONS[2] and (BASE, 0) in self._signals:
+            rows += self._weak(self._signals[BASE, 0])
+        return rows
+
+    def _state(self, level: int) -> Array:
+        state = np.zeros((3, len(self._signals[MOTIONS[0], level])))
+        for order in (0, 1):
+            state[order] = self._signals[MOTIONS[order], level]
+            if level:
+                state[order] -= self._signals[MOTIONS[order], level - 1]
+        state[2] = self._signals.get(("hysteretic_force", level), 0.0)
+        return state
+
+    def _load(self, level: int) -> Array:
+        load = np.zeros(len(self._accelerations[level]))
+        for above in range(level, len(self.model.masses)):
+            if ("force", above) in self._signals:
+                load += self._weak(self._signals["force", above])
+            if above > level:
+                load -= (self.model.masses[above] or 0.0) * self._accelerations[above]
+        return load

@@ -1,0 +1,402 @@
+"""Change detection: the verdict on each window, once there is a baseline.
+
+Each window is only tested for consistency with the accepted explanation, which at first is that
+nothing has changed. When windows have been inconsistent for a window's length, the samples since
+then are diagnosed afresh.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.baseline.comparison import (
+    Baseline,
+    BaselineComparator,
+    channel_levels,
+)
+from rigwatch.core.analyses.equation.diagnosis.explanation import (
+    ConsistencyCheck,
+    Explanation,
+    LinkDiagnosis,
+    check_consistency,
+    sticks,
+    temperature_may_hide,
+)
+from rigwatch.core.analyses.equation.diagnosis.hypotheses import sensitivities_of
+from rigwatch.core.analyses.equation.diagnosis.isolation import FaultIsolator
+from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool, PooledDiagnosis
+from rigwatch.core.analyses.equation.diagnosis.transients import straddles, transient_change
+from rigwatch.core.analyses.equation.diagnosis.wording import describe
+from rigwatch.core.analyses.equation.selection.fit import LinkFit
+from rigwatch.core.analyses.equation.selection.identifiability import STICKS, confounding
+from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
+from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
+from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
+from rigwatch.core.events import Status
+from rigwatch.core.samples import Array
+from rigwatch.core.settings import RigSettings
+from rigwatch.core.stream.runs import ContiguousRun, despiked_runs
+from rigwatch.core.tracking import thresholds
+from rigwatch.core.tracking.episodes import FindingTracker, episodes_in
+from rigwatch.core.tracking.findings import Finding
+from rigwatch.core.tracking.symptoms import symptoms_in
+
+
+@dataclass
+class DetectorState:
+    """All that the change detector remembers. Times are sample times."""
+
+    baseline: Baseline
+    explanation: Explanation  # the one that is accepted
+    agreed_at: float  # when a window was last consistent with it
+    unchanged_at: list[Array]  # for each link and column, when |z| was last below 2
+    pools: list[DriftPool]
+    suspected_hop: int | None = None  # since which some |z| has been above RELEASE_SIGMAS
+    departure_hop: int | None = None  # since which windows have been inconsistent
+    attempts: int = 0  # diagnoses of this departure that were not stationary
+    resized_hops: int = 0  # in a row, that have shown another size than is accepted
+    mismatch_hops: int = 0  # for which a mismatch has stood
+    transients: int = 0  # since a window was last consistent
+    last_hop: int | None = None  # that was judged
+    examined_hop: int | None = None  # no transient is looked for up to this one
+    findings: list[Finding] | None = None  # the explanation in words
+    tracker: FindingTracker = field(default_factory=FindingTracker)
+    caveat: tuple[Status, str] | None = None  # the last window's status, if not `healthy`
+
+    @classmethod
+    def fresh(cls, baseline: Baseline, time: float) -> "DetectorState":
+        links = baseline.links
+        unchanged_at = [np.full(len(each.min_change), time) for each in links]
+        return cls(
+            baseline,
+            Explanation([LinkDiagnosis()] * len(links)),
+            time,
+            unchanged_at,
+            [DriftPool() for _ in links],
+        )
+
+    def follow_clock(self, time: float) -> None:
+        """The clock has jumped, so earlier times and hops mean nothing."""
+        self.agreed_at, self.suspected_hop, self.departure_hop = time, None, None
+        self.last_hop = self.examined_hop = None
+        self.unchanged_at = [np.full_like(each, time) for each in self.unchanged_at]
+
+
+@dataclass
+class ChangeDetector:
+    """Tests each window of a rig against its baseline, and starts a diagnosis when they differ."""
+
+    detection: DetectorState
+    builder: DesignMatrixBuilder
+    settings: RigSettings
+    comparators: list[BaselineComparator] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.comparators = [
+            BaselineComparator(self.builder, self.detection.baseline, i, self.settings)
+            for i in range(len(self.builder.model.links))
+        ]
+        self._quiet_below = (
+            thresholds.QUIET_SHARE * self.detection.baseline.channel_statistics.spread
+        )
+        self._transient_findings: list[Finding] = []
+
+    def why_unreadable(self, window: WindowStatistics) -> str | None:
+        """Why this motion cannot show a change, if it cannot."""
+        if (window.channel_statistics.spread <= self._quiet_below).all():
+            return "the rig hardly moves"
+        if self.detection.explanation.symptoms:
+            return None
+        links = zip(self.comparators, self.detection.explanation.links, window.grams, strict=True)
+        for comparator, diagnosis, gram in links:
+            link, accepted = (
+                comparator.link,
+                diagnosis.applied_to(comparator.expected(window.temperature)),
+            )
+            if sticks(comparator, diagnosis, accepted, gram):
+                return STICKS
+            main = [column for column in link.linear if column in comparator.reference.fit.columns]
+            if reason := confounding(link, comparator.calibration, gram, main):
+                # A failed sensor confounds the terms too, but it also breaks the equation.
+                broken = comparator.residual_ratio(gram, accepted) > thresholds.MISMATCH_RESIDUAL
+                return None if broken else reason
+        return None
+
+    def judge(
+        self, rolling: RollingWindow, number: int, window: WindowStatistics, fits: Sequence[LinkFit]
+    ) -> bool:
+        """Take one window. Return whether the explanation, or what to say of it, has changed."""
+        detection, hops = self.detection, rolling.timeline.hops
+        if detection.last_hop != number - 1:
+            # As a rig starts it may stick, and samples from before a break may be of any kind.
+            detection.examined_hop = number
+        detection.last_hop, self._transient_findings = number, []
+        replaced = self._update(rolling, number, window, fits)
+        if replaced or detection.findings is None:
+            detection.findings = list(describe(self, detection.explanation, window))
+        has_failed_sensor = bool(detection.explanation.symptoms)
+        if detection.departure_hop is not None or detection.resized_hops > hops:
+            detection.tracker.mark_unsteady()
+        news = detection.tracker.update(
+            detection.findings, self._transient_findings, hops, has_failed_sensor
+        )
+        detection.caveat = self._caveat(window)
+        return replaced or news
+
+    def _caveat(self, window: WindowStatistics) -> tuple[Status, str] | None:
+        detection, temperature = self.detection, window.temperature
+        for each in detection.tracker.recurring:
+            if each.channel:
+                return "bad_data", f"the {each.channel} channel fails now and then"
+        links = zip(self.comparators, detection.explanation.links, window.grams, strict=True)
+        for comparator, diagnosis, gram in links:
+            if temperature_may_hide(comparator, diagnosis, gram, temperature):
+                degrees = comparator.beyond(temperature)
+                side = "warmer" if degrees > 0 else "colder"
+                return "low_excitation", (
+                    f"it is {abs(degrees):.2g} degrees {side} than the baseline ever was, "
+                    "so only a gross change would show"
+                )
+        return None
+
+    def _update(
+        self, rolling: RollingWindow, number: int, window: WindowStatistics, fits: Sequence[LinkFit]
+    ) -> bool:
+        """Test one window, and diagnose if it is time to. Return whether there is a new
+        explanation.
+        """
+        detection, hops, time = self.detection, rolling.timeline.hops, number * self.settings.hop
+        explanation = detection.explanation
+        if explanation.symptoms:
+            agrees = self._symptoms(rolling, number).keys() == explanation.symptoms.keys()
+        else:
+            links = zip(self.comparators, explanation.links, window.grams, fits, strict=True)
+            checks = [
+                check_consistency(comparator, held, gram, window.temperature, fit)
+                for comparator, held, gram, fit in links
+            ]
+            agrees = all(each.agrees for each in checks)
+            is_suspect = any(each.largest > thresholds.RELEASE_SIGMAS for each in checks)
+            detection.suspected_hop = (detection.suspected_hop or number) if is_suspect else None
+            for unchanged_at, each in zip(detection.unchanged_at, checks, strict=True):
+                unchanged_at[: len(each.scores)][np.abs(each.scores) < 2] = time
+            # A window that disagrees by itself may hold a knock, which would sway a whole pool.
+            pools = agrees and number % hops == 0
+            if pools and (pooled := self._pool(rolling, number, window, checks)):
+                return self._accept(pooled)
+            drifts = agrees and any(each.resized for each in checks)
+            detection.resized_hops = detection.resized_hops + 1 if drifts else 0
+            if detection.resized_hops > thresholds.RESIZE_WINDOWS * hops:
+                return self._accept(self._resize(rolling, number, window, checks))
+            if agrees and (named := self._reconsider(rolling, number, window)):
+                return self._accept(named)
+        if agrees:
+            if detection.departure_hop is not None:
+                self._note_transient(rolling, number, window, detection.departure_hop)
+            detection.agreed_at, detection.departure_hop, detection.attempts = time, None, 0
+            detection.transients = 0
+            return False
+        if detection.departure_hop is None:
+            # A small change takes some hops to fill the window.
+            lately = detection.suspected_hop is not None and detection.suspected_hop > number - hops
+            detection.departure_hop = (detection.suspected_hop or number) if lately else number
+        return self._diagnose(rolling, number, window, detection.departure_hop)
+
+    def _pool(
+        self,
+        rolling: RollingWindow,
+        number: int,
+        window: WindowStatistics,
+        checks: Sequence[ConsistencyCheck],
+    ) -> Explanation | None:
+        """Add a window to each link's drift pool. Return a better explanation, if one finds it."""
+        better = explanation = self.detection.explanation
+        for i, (pools, comparator) in enumerate(
+            zip(self.detection.pools, self.comparators, strict=True)
+        ):
+            # The prior at an unseen temperature would absorb a correction, and end its alert.
+            if explanation.corrections.sizes and comparator.is_unseen(window.temperature):
+                continue
+            # A pool of a fault at several sizes would look like new terms.
+            if checks[i].resized:
+                self.detection.pools[i] = DriftPool()
+                continue
+            if not pools.wants(checks[i].scores):
+                continue
+            pools.has_symptom = pools.has_symptom or bool(self._symptoms(rolling, number))
+            held = PooledDiagnosis(explanation.links[i], explanation.corrections)
+            sensitivities = sensitivities_of(
+                self.builder, self.detection.baseline, comparator, held.corrections
+            )
+            diagnosis, corrections = pools.add(
+                comparator, sensitivities, held, window.grams[i], window.temperature
+            )
+            if corrections != held.corrections:
+                # The links below carry this load too, so what they have pooled means nothing now.
+                return replace(
+                    explanation.with_link(i, diagnosis), corrections=corrections, alternatives=[]
+                )
+            better = better.with_link(i, diagnosis)
+        return None if better == explanation else better
+
+    def _diagnose(
+        self, rolling: RollingWindow, number: int, window: WindowStatistics, departure_hop: int
+    ) -> bool:
+        detection, timeline = self.detection, rolling.timeline
+        earlier = detection.explanation
+        # Clipping and misfit come and go with the drive, so their end must last longer.
+        is_intermittent = "clipped" in earlier.symptoms.values() or earlier.is_unexplained
+        if number - departure_hop < timeline.hops * (
+            thresholds.PATIENCE_WINDOWS - 1 if is_intermittent else 1
+        ):
+            return False
+        reach = self.builder.reach / timeline.grid.rate / timeline.hop
+        after = max(departure_hop, number - timeline.hops - math.floor(reach))
+        runs = self._runs(rolling, after)
+        if self.builder.rows_in(runs) < thresholds.CLEAN_ROWS_SHARE * window.grams[0].rows:
+            return False
+        # A departure that keeps passing and raises no alert is in the end diagnosed as a whole.
+        may_wait = (
+            detection.transients <= thresholds.PATIENCE_WINDOWS or detection.tracker.recurring
+        )
+        if may_wait and self._note_transient(rolling, number, window, departure_hop, named=True):
+            detection.departure_hop, detection.attempts, detection.transients = (
+                number,
+                0,
+                detection.transients + 1,
+            )
+            return False
+        isolator = self._isolator(runs, window)
+        explanation = isolator.diagnose()
+        detection.attempts += 1
+        if detection.attempts <= thresholds.PATIENCE_WINDOWS * timeline.hops and (
+            not isolator.is_stationary(explanation) or straddles(isolator, explanation)
+        ):
+            return False
+        detection.examined_hop = number
+        return self._accept(explanation)
+
+    def _resize(
+        self,
+        rolling: RollingWindow,
+        number: int,
+        window: WindowStatistics,
+        checks: Sequence[ConsistencyCheck],
+    ) -> Explanation:
+        """The same causes at this window's sizes.
+
+        A gap or an exponent moves with its coefficient, and only the samples can show how far.
+        """
+        held = self.detection.explanation
+        if held.corrections.parameters and (
+            found := self._diagnose_window(rolling, number, window)
+        ):
+            return found
+        pairs = zip(checks, held.links, strict=True)
+        return replace(held, links=[each.resized or diagnosis for each, diagnosis in pairs])
+
+    def _diagnose_window(
+        self, rolling: RollingWindow, number: int, window: WindowStatistics
+    ) -> Explanation | None:
+        """A diagnosis of this window, if it leaves nothing unexplained."""
+        isolator = self._isolator(self._runs(rolling, number - rolling.timeline.hops), window)
+        found = isolator.diagnose()
+        is_whole = all(each.residual < thresholds.HEALTHY_RESIDUAL for each in found.links)
+        return (
+            found
+            if is_whole and not found.is_unexplained and isolator.is_stationary(found)
+            else None
+        )
+
+    def _reconsider(
+        self, rolling: RollingWindow, number: int, window: WindowStatistics
+    ) -> Explanation | None:
+        """Diagnose a mismatch again after 4, 8, 16... windows.
+
+        A fault that grew too fast to be named may have become stationary. Only such a cause
+        replaces the mismatch.
+        """
+        detection, hops = self.detection, rolling.timeline.hops
+        if not detection.explanation.is_unexplained:
+            return None
+        detection.mismatch_hops += 1
+        windows, rest = divmod(detection.mismatch_hops, hops)
+        if rest or windows < 4 or windows.bit_count() > 1:
+            return None
+        found = self._diagnose_window(rolling, number, window)
+        longer = self._isolator(
+            self._runs(rolling, number - thresholds.PATIENCE_WINDOWS * hops), window
+        )
+        return found if found and longer.shows(found) else None
+
+    def _note_transient(
+        self,
+        rolling: RollingWindow,
+        number: int,
+        window: WindowStatistics,
+        departure_hop: int,
+        named: bool = False,
+    ) -> bool:
+        """Look for a change that has come and gone since `departure_hop`, and return whether one
+        was noted. If it must be `named`, bursts that nothing explains are left alone.
+        """
+        detection, earlier = self.detection, self.detection.explanation
+        if earlier.symptoms or earlier.is_unexplained:
+            return False
+        hops = rolling.timeline.hops
+        after = max(
+            departure_hop - hops,
+            number - thresholds.PATIENCE_WINDOWS * hops,
+            detection.examined_hop or 0,
+        )
+        passed = transient_change(self._isolator(self._runs(rolling, after), window))
+        if passed is None:
+            return False
+        # Clipping comes and goes with the peaks, and is a lasting fault all the same.
+        if named and "clipped" in passed.symptoms.values():
+            return False
+        findings = episodes_in(describe(self, passed, window), detection.findings or [])
+        if passed.is_unexplained:
+            # A burst may be too short to name, and is then put down to the fault that recurs.
+            known = detection.tracker.recurring_episodes
+            if named and not known:
+                return False
+            findings = known or [each for each in findings if each.kind == "model_mismatch"]
+        self._transient_findings, detection.examined_hop = findings, number
+        return True
+
+    def _isolator(self, runs: Sequence[ContiguousRun], window: WindowStatistics) -> FaultIsolator:
+        baseline, earlier = self.detection.baseline, self.detection.explanation
+        builder = replace(self.builder, corrections=earlier.corrections)
+        return FaultIsolator(builder, baseline, self.comparators, earlier, runs, window.temperature)
+
+    def _accept(self, explanation: Explanation) -> bool:
+        detection = self.detection
+        for i, (old, new) in enumerate(
+            zip(detection.explanation.links, explanation.links, strict=True)
+        ):
+            if (
+                old.changes.keys() != new.changes.keys()
+                or any(
+                    abs(each.size - old.changes[column].size)
+                    > thresholds.RELEASE_SIGMAS * each.total_std
+                    for column, each in new.changes.items()
+                )
+                or explanation.corrections != detection.explanation.corrections
+            ):
+                detection.pools[i] = DriftPool()
+        detection.explanation, detection.attempts, detection.resized_hops = explanation, 0, 0
+        detection.mismatch_hops = detection.transients = 0
+        detection.suspected_hop = detection.departure_hop = None
+        return True
+
+    def _symptoms(self, rolling: RollingWindow, number: int) -> dict[str, str]:
+        runs = self._runs(rolling, number - rolling.timeline.hops)
+        return symptoms_in(
+            channel_levels(self.builder.preprocessing, self.detection.baseline), runs
+        )
+
+    def _runs(self, rolling: RollingWindow, after: int) -> list[ContiguousRun]:
+        return despiked_runs(rolling.timeline, self.builder.model.names, after)

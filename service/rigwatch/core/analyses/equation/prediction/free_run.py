@@ -1,0 +1,203 @@
+"""Run the identified equations freely, driven by the measured force or base motion alone."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.filters import interpolator
+from rigwatch.core.analyses.equation.design.model import BASE, place
+from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
+from rigwatch.core.compiled import compiled
+from rigwatch.core.errors import InputError
+from rigwatch.core.models.terms import LinkState
+from rigwatch.core.samples import Array, Indices
+
+STEPS_PER_PERIOD = 40
+# A run has diverged once it is this many times as far out as the data that were fitted.
+DIVERGED = 100.0
+# A term that is no product is read from a table of x and v, over this many times their range.
+TABLE_SHAPE, TABLE_REACH = (2049, 257), 3.0
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """Shape (mass, sample) each, relative to the base; `acceleration` is absolute.
+    All are NaN from where the run diverged."""
+
+    displacement: Array
+    velocity: Array
+    acceleration: Array
+
+    @property
+    def diverged(self) -> bool:
+        return bool(np.isnan(self.displacement[0, -1]))
+
+
+class Integrator:
+    """Classical Runge-Kutta on the equations of an identification."""
+
+    def __init__(
+        self, found: Identification, rate: float, masses: tuple[float | None, ...] = ()
+    ) -> None:
+        self.found, self.rate = found, rate
+        self.levels = len(found.model.masses)
+        self._masses = masses or found.model.masses
+        if len(self._masses) != self.levels:
+            raise InputError(f"mass has {len(masses)} values, but the equations have {self.levels}")
+        if 0 in self._masses:
+            raise InputError("a component with no mass has no free run: its motion is imposed")
+        self._substeps = max(2, math.ceil(STEPS_PER_PERIOD * found.bandwidth / rate))
+        self._columns = [
+            (each, c) for each in found.links for c in each.fit.columns if c < each.link.inertia
+        ]
+        tables, spans, plan = list[Array](), [], []
+        for each, column in self._columns:
+            link, table = each.link, -1
+            term = link.terms[link.index[link.name(column)]]
+            if term.function:
+                table = len(tables)
+                span, values = _tabulate(each, column)
+                tables.append(values)
+                spans.append(span)
+            plan.append([link.level, link.is_law, table, *np.ravel(term.factors)])
+        self._plan = np.array(plan, np.int64).reshape(-1, 9)
+        self._tables = np.array(tables, float).reshape(-1, *TABLE_SHAPE)
+        self._spans = np.array(spans, float).reshape(-1, 4)
+        self._limit = DIVERGED * sum(
+            np.abs(each.equation.ranges["x"]).max() for each in found.links
+        )
+
+    def run(
+        self, drives: Mapping[str, Array], start: Array, rng: np.random.Generator | None = None
+    ) -> Trajectory:
+        """`start` has shape (3, mass): x, v and z. With `rng`, it is of a posterior draw."""
+        count = len(next(iter(drives.values())))
+        taps = interpolator(2 * self._substeps)
+        inputs = np.zeros((self.levels + 1, count))
+        for (quantity, level), name in place(sorted(drives)).items():
+            if quantity in ("force", BASE):
+                if level >= self.levels:
+                    raise InputError(f"{name} drives a mass that the equations do not have")
+                inputs[-1 if quantity == BASE else level] = drives[name]
+        inputs = np.pad(
+            inputs,
+            ((0, 0), (taps.shape[1] // 2, taps.shape[1] // 2 + 1)),
+            "reflect",
+            reflect_type="odd",
+        )
+
+        values = {each.link.location: _draw(each, rng) for each in self.found.links}
+        masses = [
+            self._masses[each.link.level] or values[each.link.location][each.link.inertia]
+            for each in self.found.links
+            if not each.link.is_law
+        ]
+        weights = np.array(
+            [values[each.link.location][column] for each, column in self._columns], float
+        )
+        out = np.full((3, self.levels, count), np.nan)
+        _integrate(
+            start.astype(float), inputs, taps, 1 / self.rate, np.array(masses, float), weights,
+            self._plan, self._tables, self._spans, self._limit, out,
+        )  # fmt: skip
+        return Trajectory(*out)
+
+
+def _draw(found: LinkIdentification, rng: np.random.Generator | None) -> Array:
+    values, fit = found.fit.values.copy(), found.fit
+    if rng:
+        stds = fit.stds[fit.columns] + 1e-300
+        correlation = np.nan_to_num(fit.covariance / stds / stds[:, None])
+        values[fit.columns] += stds * rng.multivariate_normal(
+            np.zeros(len(stds)), correlation, check_valid="ignore"
+        )
+    return values
+
+
+def _tabulate(found: LinkIdentification, column: int) -> tuple[list[float], Array]:
+    """The first x and v of a table and their steps, and the column's values on it."""
+    axes = []
+    for (low, high), size in zip(found.equation.ranges.values(), TABLE_SHAPE, strict=True):
+        axes.append((low + high) / 2 + TABLE_REACH * (high - low) * np.linspace(-0.5, 0.5, size))
+    x, v = (grid.ravel() for grid in np.meshgrid(*axes, indexing="ij"))
+    values = found.signal(column, LinkState(x, v, np.zeros_like(x)))
+    return [each for axis in axes for each in (axis[0], axis[1] - axis[0])], values.reshape(
+        TABLE_SHAPE
+    )
+
+
+@compiled
+def _look_up(table: Array, span: Array, x: float, v: float) -> float:
+    """Bilinear, and straight on beyond the edges."""
+    across, along = (x - span[0]) / span[1], (v - span[2]) / span[3]
+    i = int(min(max(across, 0.0), table.shape[0] - 2.0)) if across == across else 0
+    j = int(min(max(along, 0.0), table.shape[1] - 2.0)) if along == along else 0
+    near = table[i, j] + (along - j) * (table[i, j + 1] - table[i, j])
+    far = table[i + 1, j] + (along - j) * (table[i + 1, j + 1] - table[i + 1, j])
+    return float(near + (across - i) * (far - near))
+
+
+@compiled
+def _slopes(
+    state: Array, drive: Array, masses: Array, weights: Array, plan: Indices, tables: Array,
+    spans: Array, out: Array,
+) -> None:  # fmt: skip
+    """Each line of `plan` is a term's level, whether it is in a hysteresis law, its table or -1,
+    and its factors. `drive` holds each force, then the base's acceleration."""
+    for level in range(len(masses)):
+        out[0, level], out[1, level], out[2, level] = state[1, level], drive[level], 0.0
+    for term in range(len(plan)):
+        level, table, value = plan[term, 0], plan[term, 2], weights[term]
+        x = state[0, level] - (state[0, level - 1] if level else 0.0)
+        v = state[1, level] - (state[1, level - 1] if level else 0.0)
+        if table >= 0:
+            value *= _look_up(tables[table], spans[table], x, v)
+        for symbol in range(3):
+            signal = x if symbol == 0 else v if symbol == 1 else state[2, level]
+            for _ in range(plan[term, 3 + 2 * symbol]):
+                value *= signal
+            if plan[term, 4 + 2 * symbol]:
+                value *= np.sign(signal)
+        if plan[term, 1]:
+            out[2, level] += value
+        else:
+            out[1, level] -= value
+            if level:
+                out[1, level - 1] += value
+    for level in range(len(masses)):
+        out[1, level] = out[1, level] / masses[level] - drive[-1]
+
+
+@compiled
+def _integrate(
+    state: Array, inputs: Array, taps: Array, interval: float, masses: Array, weights: Array,
+    plan: Indices, tables: Array, spans: Array, limit: float, out: Array,
+) -> None:  # fmt: skip
+    levels, halves = len(masses), len(taps)
+    dt = 2 * interval / halves
+    drive, trial, k = np.empty((halves + 1, levels + 1)), state.copy(), np.zeros((4, 3, levels))
+    for sample in range(out.shape[2]):
+        for half in range(halves + 1):
+            for i in range(levels + 1):
+                total = 0.0
+                for tap in range(taps.shape[1]):
+                    total += taps[half % halves, tap] * inputs[i, sample + half // halves + tap]
+                drive[half, i] = total
+        for half in range(0, halves, 2):
+            for stage in range(4):
+                ahead = (stage + 1) // 2
+                for row in range(3):
+                    for i in range(levels):
+                        trial[row, i] = state[row, i] + ahead * dt / 2 * k[stage - 1, row, i]
+                _slopes(trial, drive[half + ahead], masses, weights, plan, tables, spans, k[stage])
+            for i in range(levels):
+                if not abs(state[0, i]) < limit:
+                    return
+                if half == 0:
+                    out[0, i, sample], out[1, i, sample] = state[0, i], state[1, i]
+                    out[2, i, sample] = k[0, 1, i] + drive[0, -1]
+                for row in range(3):
+                    middle = k[1, row, i] + k[2, row, i]
+                    state[row, i] += dt / 6 * (k[0, row, i] + 2 * middle + k[3, row, i])

@@ -1,0 +1,122 @@
+"""The schema of the equation analysis's snapshot, and its migration from version 1."""
+
+from rigwatch.core.analyses.equation.baseline.comparison import Baseline, LinkBaseline
+from rigwatch.core.analyses.equation.baseline.training import TrainingState
+from rigwatch.core.analyses.equation.design.filters import FilterScales
+from rigwatch.core.analyses.equation.design.gram import Gram
+from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
+from rigwatch.core.analyses.equation.diagnosis.detector import DetectorState
+from rigwatch.core.analyses.equation.diagnosis.explanation import (
+    CoefficientChange,
+    Explanation,
+    LinkDiagnosis,
+)
+from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
+from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate
+from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit
+from rigwatch.core.analyses.equation.selection.survey import SignalSurvey
+from rigwatch.core.analyses.equation.state import EquationState
+from rigwatch.core.analyses.equation.windows.builder import Corrections, Preprocessing
+from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
+from rigwatch.core.snapshot.format import RecordSchema, Schema, SnapshotFormat, migration
+from rigwatch.core.snapshot.shared import SHARED, VERSION
+
+_STATE_FROM_1 = migration(
+    {
+        "optics": "preprocessing",
+        "course": "training",
+        "beliefs": "detection",
+        "baseline": "summary",
+        "findings": "changes",
+        "channels": "channel_faults",
+    },
+    original=None,
+    former_levels={},
+)
+_LINK_BASELINE_FROM_1 = migration(
+    {
+        "least": "min_change",
+        "shared": "projections",
+        "per_degree": "temperature_slope",
+        "per_degree_std": "temperature_slope_std",
+        "trail": "minor_terms",
+        "slips": "kinematic_residuals",
+    }
+)
+_DETECTOR_FROM_1 = migration(
+    {
+        "agreed": "agreed_at",
+        "calm": "unchanged_at",
+        "slow": "pools",
+        "stirred": "suspected_hop",
+        "doubted": "departure_hop",
+        "waited": "attempts",
+    },
+    resized_hops=0,
+    mismatch_hops=0,
+    transients=0,
+    last_hop=None,
+    examined_hop=None,
+    findings=None,
+    tracker={"tracks": {}},
+    caveat=None,
+)
+
+_SCHEMA: Schema = {
+    EquationState: RecordSchema(
+        "preprocessing precisions training detection summary original refusal former_levels "
+        "changes channel_faults",
+        {1: _STATE_FROM_1},
+    ),
+    Preprocessing: RecordSchema(
+        "channels centres survey terms calibrations whitening",
+        {1: migration({"tunings": "calibrations"})},
+    ),
+    SignalSurvey: RecordSchema("scales noise motion_bandwidth"),
+    FilterScales: RecordSchema("rate bandwidth drift_s highpass_s"),
+    LinkCalibration: RecordSchema(
+        "misfit inflation noise most_rows parameters", {1: migration({"shapes": "parameters"})}
+    ),
+    NonlinearParameter: RecordSchema("value pivot"),
+    TrainingState: RecordSchema(
+        "after counted seconds windows offered stride amplitude warnings",
+        {1: migration({"lessons": "windows"})},
+    ),
+    WindowStatistics: RecordSchema(
+        "grams channel_statistics motion temperature_sum readings",
+        {1: migration({"vitals": "channel_statistics", "warmth": "temperature_sum"})},
+    ),
+    Gram: RecordSchema("white plain rows"),
+    Baseline: RecordSchema(
+        "links channel_statistics windows temperatures",
+        {1: migration({"vitals": "channel_statistics"})},
+    ),
+    BaselineAtRate: RecordSchema("preprocessing baseline"),
+    LinkBaseline: RecordSchema(
+        "fit min_change projections scatter temperature_slope temperature_slope_std minor_terms "
+        "noise error force nonlinear kinematic_residuals acceleration",
+        {1: _LINK_BASELINE_FROM_1},
+    ),
+    LinkFit: RecordSchema("columns values covariance"),
+    DetectorState: RecordSchema(
+        "baseline explanation agreed_at unchanged_at pools suspected_hop departure_hop attempts "
+        "resized_hops mismatch_hops transients last_hop examined_hop findings tracker caveat",
+        {1: _DETECTOR_FROM_1},
+    ),
+    Explanation: RecordSchema(
+        "links corrections symptoms alternatives", {1: migration({"rivals": "alternatives"})}
+    ),
+    LinkDiagnosis: RecordSchema("changes residual unexplained level", {1: migration(level=1.0)}),
+    CoefficientChange: RecordSchema(
+        "expected size std critical alternatives total_std",
+        {1: migration({"rivals": "alternatives"}, total_std=0.0)},
+    ),
+    Corrections: RecordSchema("sizes parameters", {1: migration({"shapes": "parameters"})}),
+    DriftPool: RecordSchema(
+        "scores pool pooled has_symptom unseen",
+        {1: migration({"tainted": "has_symptom"}, unseen=0.0)},
+    ),
+}
+EQUATION_FORMAT = SnapshotFormat(
+    EquationState, VERSION, {**SHARED, **_SCHEMA}, "a rig's stored state"
+)

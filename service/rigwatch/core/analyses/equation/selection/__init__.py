@@ -1,0 +1,1 @@
+"""From Gram statistics to an equation: calibration, the RVM, screening and identifiability."""

@@ -1,0 +1,42 @@
+"""Whether the best equation is a good one."""
+
+from dataclasses import replace
+
+from rigwatch.core.analyses.equation.design.gram import Gram
+from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit, nmse, refit
+
+# In percent. Misfit below this is ordinary on a real rig.
+LARGE_NMSE = 1.0
+# An equation that needs this many terms with no plain physical name is a curve fit.
+MANY_ODD_TERMS = 3
+
+
+def inadequacy(link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFit) -> str | None:
+    """Why the equation does not describe the rig; None if it does."""
+    error = nmse(link, gram, fit.values)
+    if calibration.misfit and error > LARGE_NMSE:
+        if link.mass and gram.spread(link.load):
+            free = refit(
+                replace(link, mass=None), calibration, gram, [*{*fit.columns, *link.linear}]
+            )
+            if nmse(link, gram, free.values) < error / 4:
+                return (
+                    f"the equation does not fit with a mass of {link.mass:g}, and the data suggest "
+                    f"{free.values[link.inertia]:.3g}: check it, and that its unit is the force's "
+                    "over the acceleration's"
+                )
+        return (
+            f"the equation does not fit: it leaves {error:.2g}% of the force's variance, which "
+            "noise does not explain. Suspect hysteresis, backlash, another mode, an unmeasured "
+            "force, or a stop that needs the gap library"
+        )
+    chosen = [
+        c for c in fit.columns if c < len(link.terms) and c not in (*link.kept, *link.slope_columns)
+    ]
+    if sum(link.odd_costs[column] > 0 for column in chosen) >= MANY_ODD_TERMS:
+        return (
+            "the equation does not fit: its many terms only trace a curve that no candidate has. "
+            "For a clearance or an end stop, add the gap library; for a power law, power"
+        )
+    return None

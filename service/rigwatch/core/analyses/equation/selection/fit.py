@@ -1,0 +1,207 @@
+"""One link's physical coefficients, fitted unshrunk to its Gram statistics."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.gram import Gram
+from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
+from rigwatch.core.analyses.equation.selection.squares import least_squares, times
+from rigwatch.core.compiled import compiled
+from rigwatch.core.models.equation import Coefficient, Equation
+from rigwatch.core.samples import Array, Indices
+
+
+@dataclass(frozen=True)
+class LinkCalibration:
+    """What calibration learnt of one link, beyond its equation.
+
+    `misfit` says that the residual is the equation's error, not the sensors' noise. `inflation`
+    is each column's true sampling variance over the one that white noise would give it.
+    Misfit does not average out, so in choosing terms no window counts for more than `most_rows`.
+    `noise` is the whitened Gram matrix, for one row, of what sensor noise adds to the columns.
+    """
+
+    misfit: bool
+    inflation: Array
+    noise: Array
+    most_rows: float = np.inf
+    parameters: dict[str, NonlinearParameter] = field(default_factory=dict)
+
+    @property
+    def trails_off(self) -> bool:
+        """Whether the rig has ever smaller terms beyond its equation's, as real rigs do."""
+        return not self.misfit and self.most_rows < np.inf
+
+
+@dataclass(frozen=True)
+class LinkFit:
+    """Least squares on some columns.
+
+    `values` has an entry for every column, 0 for those left out, such that load = values · row.
+    `covariance` is that of `values[columns]`.
+    """
+
+    columns: list[int]
+    values: Array
+    covariance: Array
+
+    @property
+    def stds(self) -> Array:
+        stds = np.zeros_like(self.values)
+        stds[self.columns] = np.sqrt(np.maximum(self.covariance.diagonal(), 0.0))
+        return stds
+
+
+def residual_weights(link: Link, values: Array) -> Array:
+    """The weights that sum a row to the equation's error, as a force."""
+    weights = -values
+    weights[link.load] += 1.0
+    return weights
+
+
+def force_scale(link: Link, gram: Gram, values: Array) -> float:
+    """The spread of the applied force, or of the inertia force where none is applied."""
+    return gram.spread(link.load) or abs(values[link.inertia]) * gram.spread(link.inertia) or 1e-300
+
+
+def nmse(link: Link, gram: Gram, values: Array) -> float:
+    """The mean square error, in percent of the force's variance."""
+    error = gram.power(residual_weights(link, values)) ** 0.5 / force_scale(link, gram, values)
+    return 100 * min(error, 1e6) ** 2
+
+
+def regression(link: Link, misfit: bool) -> tuple[Array, int | None]:
+    """The weights that make the target, and the column that an unknown mass adds as a regressor.
+
+    The target should hold the error. Noise is mostly in the acceleration; misfit is a force.
+    """
+    target = np.zeros(link.width)
+    if link.mass is None and not misfit:
+        target[link.inertia] = 1.0
+        return target, link.load
+    target[link.load] = 1.0
+    if link.mass is None:
+        return target, link.inertia
+    target[link.inertia] = -link.mass
+    return target, None
+
+
+def regressors_of(link: Link, misfit: bool, columns: Iterable[int]) -> Indices:
+    """The mass's partner, if it has one, and the terms and slopes among these columns."""
+    partner = regression(link, misfit)[1]
+    terms = [column for column in columns if column < link.inertia]
+    return np.array(terms if partner is None else [partner, *terms], np.int64)
+
+
+def refit(link: Link, calibration: LinkCalibration, gram: Gram, columns: Sequence[int]) -> LinkFit:
+    """Fit these columns and the mass, and convert to physical coefficients."""
+    target, partner = regression(link, calibration.misfit)
+    regressors = [column for column in columns if column < link.inertia]
+    regressors += [] if partner is None else [partner]
+    indices = np.array(regressors, np.int64)
+    slopes, covariance = least_squares(
+        gram.white, gram.rows, indices, target, calibration.inflation
+    )
+    return physical(link, target, regressors, slopes, covariance)
+
+
+def physical(
+    link: Link, target: Array, regressors: list[int], slopes: Array, covariance: Array
+) -> LinkFit:
+    """From a regression of `target`, with the mass's partner last, to coefficients of force."""
+    columns = [*(column for column in regressors if column < link.inertia), link.inertia]
+    indices = np.array(regressors, np.int64)
+    return LinkFit(
+        columns, *_as_force(target, indices, slopes, covariance, link.inertia, link.load)
+    )
+
+
+@compiled
+def _as_force(
+    target: Array, regressors: Indices, slopes: Array, covariance: Array, inertia: int, load: int
+) -> tuple[Array, Array]:
+    values, terms = target.copy(), 0
+    for i in range(len(regressors)):
+        values[regressors[i]] -= slopes[i]
+        terms += regressors[i] < inertia
+    scale = -values[load] if values[load] else -1e-150
+    for column in range(len(values)):
+        values[column] = 0.0 if column == load else values[column] / scale
+    # Where the load is a regressor, every coefficient is a ratio to its slope.
+    ratios = len(regressors) > terms and regressors[terms] == load
+    jacobian = np.zeros((terms + 1, len(regressors)))
+    for i in range(terms + 1):
+        if i < len(regressors):
+            jacobian[i, i] = values[inertia] if ratios else 1.0
+        if ratios:
+            jacobian[i, terms] = values[inertia] * values[regressors[i] if i < terms else inertia]
+    converted = np.empty((terms + 1, terms + 1))
+    for i in range(terms + 1):
+        line = times(jacobian, times(covariance, jacobian[i]))
+        for j in range(terms + 1):
+            converted[i, j] = line[j]
+    return values, converted
+
+
+def unit_of(link: Link, parameters: dict[str, NonlinearParameter], column: int) -> float:
+    """A column's coefficient over its term's physical one."""
+    return (
+        parameters[link.name(column)].unit(link.terms[column])
+        if column in link.slope_columns
+        else 1.0
+    )
+
+
+def coefficient_of(
+    link: Link,
+    parameters: dict[str, NonlinearParameter],
+    fit: LinkFit,
+    column: int,
+    probability: float = 1.0,
+    usual: float | None = None,
+) -> Coefficient:
+    """One term's physical coefficient, with its gap or exponent moved along its slope."""
+    value, at = float(fit.values[column]), fit.columns.index(column)
+    if column not in link.slope_columns or not value:
+        return Coefficient(
+            value, max(float(fit.covariance[at, at]), 0.0) ** 0.5, probability, usual
+        )
+    term, slope = link.terms[column], link.slope_columns[column]
+    shift = float(fit.values[slope]) / value
+    reach = 0.5 if term.parameter == "exponent" else parameters[term.name].pivot
+    parameter = parameters[term.name].moved(min(max(shift, -reach), reach))
+    unit = parameter.unit(term)
+    turn = np.log(parameter.pivot) if term.parameter == "exponent" else 0.0
+    jacobian = np.array([[(1 + turn * shift) / unit, -turn / unit], [-shift / value, 1 / value]])
+    pair = [at, fit.columns.index(slope)]
+    variances = (jacobian @ fit.covariance[pair][:, pair] @ jacobian.T).diagonal()
+    std, shape_std = np.sqrt(np.maximum(variances, 0.0)).tolist()
+    usual = usual and usual / parameters[term.name].unit(term)
+    return Coefficient(
+        value / unit, std, probability, usual, term.parameter, parameter.value, shape_std
+    )
+
+
+def equation_of(
+    link: Link,
+    parameters: dict[str, NonlinearParameter],
+    gram: Gram,
+    fit: LinkFit,
+    probabilities: Array | None,
+    ranges: dict[str, tuple[float, float]],
+    expected: Array | None = None,
+) -> Equation:
+    """A fit in its public form. `expected` holds the baseline's values, if there is one."""
+    terms = {}
+    columns = [column for column in fit.columns if column < len(link.terms)]
+    for column in [link.inertia] * (link.mass != 0) + columns:
+        name, chance = (
+            link.name(column),
+            1.0 if probabilities is None or column == link.inertia else probabilities[column],
+        )
+        usual = None if expected is None else float(expected[column])
+        terms[name] = coefficient_of(link, parameters, fit, column, round(float(chance), 6), usual)
+    return Equation(link.location, terms, nmse(link, gram, fit.values), ranges)

@@ -1,0 +1,230 @@
+"""The equations of whole recordings, with all that is needed to judge and use them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.model import Link, RigModel, build_model
+from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
+from rigwatch.core.analyses.equation.selection.adequacy import inadequacy
+from rigwatch.core.analyses.equation.selection.calibrate import calibrate
+from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of
+from rigwatch.core.analyses.equation.selection.identifiability import redundant, why_unidentifiable
+from rigwatch.core.analyses.equation.selection.paper import (
+    check_paper_applies,
+    paper_fit,
+    paper_links,
+    paper_rows,
+    paper_state,
+)
+from rigwatch.core.analyses.equation.selection.record import RecordingRows
+from rigwatch.core.analyses.equation.selection.scan import ParameterScan
+from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES, survey
+from rigwatch.core.analyses.equation.selection.wiring import check_wiring
+from rigwatch.core.errors import CannotTell, InputError
+from rigwatch.core.models.equation import Equation, Json
+from rigwatch.core.models.terms import LinkState, Term
+from rigwatch.core.samples import Array, Block
+from rigwatch.core.settings import ModelSettings
+from rigwatch.core.stream.runs import ContiguousRun, runs_of
+from rigwatch.core.stream.spikes import remove_spikes
+
+RANKED_MODELS = 5
+# Rows kept for plots.
+EXCERPT = 4096
+
+
+@dataclass(frozen=True)
+class RankedModel:
+    """A set of terms, and its probability among those that the screening visited."""
+
+    terms: tuple[str, ...]
+    probability: float
+
+
+@dataclass(frozen=True)
+class LinkIdentification:
+    """One link's result. `rows` are the first that were fitted, `row_rate` to the second, and
+    `motion` holds their x and v."""
+
+    link: Link
+    parameters: dict[str, NonlinearParameter]
+    fit: LinkFit
+    equation: Equation
+    rows: Array
+    motion: Array
+    row_rate: float
+    probabilities: dict[str, float] = field(default_factory=dict)
+    ranked: list[RankedModel] = field(default_factory=list)
+    scans: dict[str, ParameterScan] = field(default_factory=dict)
+
+    def signal(self, column: int, state: LinkState) -> Array:
+        """A term's column, or its slope's, at each state."""
+        term = self.link.terms[self.link.index[self.link.name(column)]]
+        if parameter := self.parameters.get(term.name):
+            is_slope = column >= len(self.link.terms)
+            return parameter.slope(term, state) if is_slope else parameter.signal(term, state)
+        return term.evaluate(state)
+
+
+@dataclass(frozen=True)
+class Identification:
+    """`links` is empty when the data cannot pin the equations down, and `reason` then says why.
+    `bandwidth` is that of the motion, in hertz."""
+
+    model: RigModel
+    links: list[LinkIdentification]
+    reason: str | None = None
+    adequate: bool = False
+    warnings: tuple[str, ...] = ()
+    bandwidth: float = 0.0
+
+    def to_json(self) -> Json:
+        equations = {}
+        for each in self.links:
+            ranked = [{"terms": list(m.terms), "probability": m.probability} for m in each.ranked]
+            equations[each.link.location] = each.equation.to_json() | {"models": ranked}
+        verdict: Json = {"identifiable": bool(self.links), "adequate": self.adequate}
+        verdict |= {"reason": self.reason} if self.reason else {}
+        return verdict | {"equations": equations, "warnings": list(self.warnings)}
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A recording's model and unbroken runs, without their spikes."""
+
+    model: RigModel
+    runs: list[ContiguousRun]
+    rate: float
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls, blocks: Sequence[Block], settings: ModelSettings, extra: Sequence[Term] = ()
+    ) -> "Recording":
+        model = build_model({name for block in blocks for name in block.channels}, settings, extra)
+        if (length := sum(map(len, blocks))) < FEWEST_SAMPLES:
+            raise InputError(
+                f"too short: it has {length} samples, and the minimum is {FEWEST_SAMPLES}"
+            )
+        runs = runs_of(blocks, model.names)
+        spikes = sum(
+            (remove_spikes(run.samples, 0) for run in runs), np.zeros(len(model.names), int)
+        )
+        notes = [
+            f"{n} spike{'s' * (n > 1)} cut out of {name}"
+            for name, n in zip(model.names, spikes.tolist(), strict=True)
+            if n
+        ]
+        if missing := length - sum(run.samples.shape[1] for run in runs):
+            notes.append(f"a value is missing in {missing} of {length} samples, which are left out")
+        return cls(model, runs, blocks[0].rate, notes)
+
+    def record(self) -> RecordingRows:
+        return RecordingRows(self.model, self.runs, survey(self.model, self.runs, self.rate))
+
+
+def identify(recordings: Sequence[Recording], settings: ModelSettings) -> Identification:
+    """One equation for each link, fitted to all the recordings together."""
+    model = recordings[0].model
+    if any(each.model.names != model.names for each in recordings):
+        raise InputError("recordings can be pooled only if they have the same channels")
+    warnings = [note for each in recordings for note in each.notes]
+    try:
+        # Dead channels and wild values overflow, and the verdict then says so.
+        with np.errstate(all="ignore"):
+            records = [each.record() for each in recordings]
+            if settings.method == "paper":
+                links, flaws = _as_published(recordings, settings)
+            else:
+                for each, record in zip(recordings, records, strict=True):
+                    warnings += check_wiring(each.model, record.filters, each.runs, each.rate)
+                links, flaws = _by_default(records, settings, warnings)
+        if not all(each.equation.is_finite for each in links):
+            raise CannotTell("the values are too large to fit: check the channels' scales")
+    except CannotTell as reason:
+        return Identification(model, [], str(reason), False, tuple(warnings))
+    bandwidth = max(record.survey.scales.bandwidth for record in records)
+    # A wiring fault comes first, since it may be the cause of a misfit.
+    warnings = [*dict.fromkeys(warnings), *flaws]
+    return Identification(model, links, None, not flaws, tuple(warnings), bandwidth)
+
+
+def _by_default(
+    records: Sequence[RecordingRows], settings: ModelSettings, warnings: list[str]
+) -> tuple[list[LinkIdentification], list[str]]:
+    """Each link's result, and why any is not adequate. Lesser doubts are added to `warnings`."""
+    links, flaws, first = [], [], records[0]
+    for link in first.model.links:
+        where = f"at {link.location}, " * (len(first.model.links) > 1)
+        found = calibrate(link, records, settings.screening)
+        calibration, fit, chain = found.calibration, found.discovery.fit, found.discovery.chain
+        warnings += (where + each for each in redundant(link, found.gram))
+        resting = float(np.mean([record.resting(link) for record in records]))
+        if reason := why_unidentifiable(link, calibration, found.gram, fit, resting):
+            raise CannotTell(where + reason)
+        if reason := inadequacy(link, calibration, found.gram, fit):
+            flaws.append(where + reason)
+        ranges = _ranges(np.hstack([record.states(link) for record in records]))
+        names = [term.name for term in link.terms]
+        ranked = [
+            RankedModel(tuple(names[i] for i in effects if i < len(names)), probability)
+            for effects, probability, _ in chain.ranked(RANKED_MODELS)
+        ]
+        longest = int(np.argmax([motion.count for motion in first.motions]))
+        motion = first.motions[longest]
+        links.append(
+            LinkIdentification(
+                link=link,
+                parameters=calibration.parameters,
+                fit=fit,
+                equation=equation_of(
+                    link, calibration.parameters, found.gram, fit, chain.marginals, ranges
+                ),
+                rows=found.rows[0][longest][:, :EXCERPT].copy(),
+                motion=motion.rows_of(motion.state(link)[:2])[:, :EXCERPT],
+                row_rate=first.survey.scales.rate / first.filters.step,
+                probabilities=dict(zip(names, chain.marginals.tolist(), strict=False)),
+                ranked=ranked,
+                scans=found.scans,
+            )
+        )
+    return links, flaws
+
+
+def _as_published(
+    recordings: Sequence[Recording], settings: ModelSettings
+) -> tuple[list[LinkIdentification], list[str]]:
+    model, rate = recordings[0].model, recordings[0].rate
+    check_paper_applies(model)
+    if any(each.model.masses != model.masses for each in recordings):
+        raise InputError("method paper cannot pool recordings of different masses")
+    runs = [
+        (run, each.rate) for each in recordings for run in each.runs if run.samples.shape[1] > 2
+    ]
+    states = [paper_state(model, *each) for each in runs]
+    links, visited = [], np.hstack([state for state, _ in states])
+    for link in paper_links(model, settings, visited):
+        pieces = [paper_rows(link, *each) for each in states]
+        gram, fit = paper_fit(link, pieces)
+        equation = equation_of(link, {}, gram, fit, None, _ranges(visited))
+        links.append(
+            LinkIdentification(
+                link, {}, fit, equation, pieces[0][:, :EXCERPT], states[0][0][:2, :EXCERPT], rate
+            )
+        )
+    # The paper has no test of adequacy, so only a gross misfit is owned to.
+    return links, [
+        f"the equation at {e.link.location} leaves {e.equation.nmse:.3g}% of the variance, "
+        "counting the noise that point differences magnify"
+        for e in links
+        if e.equation.nmse > 1
+    ]
+
+
+def _ranges(states: Array) -> dict[str, tuple[float, float]]:
+    return {
+        name: (float(each.min()), float(each.max()))
+        for name, each in zip("xv", states, strict=False)
+    }

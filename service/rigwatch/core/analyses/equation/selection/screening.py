@@ -1,0 +1,199 @@
+"""Bayesian model screening: a Gibbs sampler over which effects are in the model.
+
+Kerschen, Golinval and Hemez (2003), with their heredity prior. We depart from the paper in
+three ways. A model is scored by its marginal likelihood under Zellner's g-prior, since eq. 11
+is a sum of squares. Each sweep also offers to swap an effect for any absent one, since adding
+and deleting alone cannot leave a look-alike. And the visited models are ranked by their exact
+scores as well as counted.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.selection.squares import COLLINEAR, EXACT_FIT, sweep
+from rigwatch.core.compiled import compiled
+from rigwatch.core.samples import Array, Flags, Indices
+from rigwatch.core.settings import Screening
+
+
+@dataclass(frozen=True)
+class ScreeningProblem:
+    """What the score of a model depends on.
+
+    `gram` has unit-norm effects, with the response last. `parents` has shape (effect, 2), and -1
+    for a main effect. `costs` lower an effect's prior log-odds; -inf keeps it in every model,
+    and +inf out. `g` is the prior variance of the weights, in units of their sampling variance.
+    """
+
+    gram: Array
+    rows: float
+    parents: Indices
+    costs: Array
+    g: float
+
+
+@dataclass(frozen=True)
+class GibbsChain:
+    """The counted sweeps: each one's model and log score, and each effect's probability."""
+
+    models: Flags
+    scores: Array
+    marginals: Array
+
+    def ranked(self, most: int) -> list[tuple[tuple[int, ...], float, float]]:
+        """The best visited models: their effects, probability among those visited, and share
+        of the sweeps."""
+        visits: dict[bytes, list[int]] = {}
+        for i, model in enumerate(self.models):
+            visits.setdefault(model.tobytes(), []).append(i)
+        found = sorted(visits.values(), key=lambda sweeps: -self.scores[sweeps[0]])
+        weights = np.exp(self.scores[[sweeps[0] for sweeps in found]] - self.scores.max())
+        return [
+            (
+                tuple(np.flatnonzero(self.models[sweeps[0]]).tolist()),
+                float(weight / weights.sum()),
+                len(sweeps) / len(self.scores),
+            )
+            for sweeps, weight in zip(found[:most], weights, strict=False)
+        ]
+
+
+def prior_scale(rows: float, explained_over_residual: float, effects: int) -> float:
+    """The g that a good model makes likeliest (empirical Bayes), and never less than the rows."""
+    return max(rows, rows * explained_over_residual / max(effects, 1))
+
+
+def run_chain(
+    candidates: ScreeningProblem, start: Flags, settings: Screening, seed: int = 0
+) -> GibbsChain:
+    """Sample models, beginning with `start`."""
+    size = len(candidates.costs)
+    chain = GibbsChain(
+        np.empty((settings.samples, size), bool), np.empty(settings.samples), np.zeros(size)
+    )
+    log_chances = _log_chances(settings.main, settings.with_parent, settings.without_parent)
+    _sample(
+        candidates.gram, float(candidates.rows), candidates.parents, candidates.costs,
+        float(candidates.g), log_chances, start.copy(), settings.burn_in,
+        (settings.seed * 1_000_003 + seed) % 2**32, chain.models, chain.scores, chain.marginals,
+    )  # fmt: skip
+    return chain
+
+
+@lru_cache
+def _log_chances(*chances: float) -> Array:
+    """Shape (2, 3): of being out and of being in, for each kind of effect."""
+    return np.log([1 - np.array(chances), chances])
+
+
+@compiled
+def _log_prior(model: Flags, parents: Indices, costs: Array, log_chances: Array) -> float:
+    total = 0.0
+    for k in range(len(model)):
+        if np.isfinite(costs[k]):
+            first, second = parents[k, 0], parents[k, 1]
+            kind = 0 if first < 0 else 1 if model[first] or model[second] else 2
+            total += log_chances[1, kind] - costs[k] if model[k] else log_chances[0, kind]
+    return total
+
+
+@compiled
+def _neighbours(
+    gram: Array, rows: float, parents: Indices, costs: Array, g: float, log_chances: Array,
+    model: Flags, odds: Array, stays: Array,
+) -> float:  # fmt: skip
+    """Return the model's log score, and fill in the odds of each neighbour against it.
+
+    odds[k, k] is for flipping k; odds[j, k] is for swapping j out and k in. `stays` has shape
+    (2, effect): the chance of refusing to flip each effect, and to swap it out.
+    """
+    size = len(model)
+    swept, count = gram.copy(), 0
+    for k in range(size):
+        if model[k]:
+            sweep(swept, k)
+            count += 1
+    residual, floor = swept[size, size], (1 / g + EXACT_FIT) * gram[size, size]
+    price = np.log(1 + g) / 2
+    score = _log_prior(model, parents, costs, log_chances) - count * price
+    score -= rows / 2 * np.log(max(residual, 0.0) + floor)
+    for j in range(size):
+        flipping, swapping = 0.0, 0.0
+        for k in range(size) if model[j] else range(j, j + 1):
+            odds[j, k] = 0.0
+            if (j != k and model[k]) or not (np.isfinite(costs[j]) and np.isfinite(costs[k])):
+                continue
+            left, spread, pull, effects = residual, swept[k, k], swept[k, size], count
+            if model[j]:
+                left -= swept[j, size] ** 2 / swept[j, j]
+                spread -= swept[j, k] ** 2 / swept[j, j]
+                pull -= swept[j, k] * swept[j, size] / swept[j, j]
+                effects -= 1
+            if not model[k]:
+                if spread < COLLINEAR:
+                    continue
+                left -= pull**2 / spread
+                effects += 1
+            gain = -effects * price - rows / 2 * np.log(max(left, 0.0) + floor) - score
+            if gain > -60:  # The prior is negative, so it cannot rescue a worse fit than this.
+                was_j, was_k = model[j], model[k]
+                model[j], model[k] = not was_j, not was_k
+                odds[j, k] = np.exp(min(gain + _log_prior(model, parents, costs, log_chances), 600))
+                model[j], model[k] = was_j, was_k
+                flipping += odds[j, k] if j == k else 0.0
+                swapping += odds[j, k] if j != k else 0.0
+        stays[0, j], stays[1, j] = 1 / (1 + flipping), 1 / (1 + swapping)
+    return float(score)
+
+
+@compiled
+def _sample(
+    gram: Array, rows: float, parents: Indices, costs: Array, g: float, log_chances: Array,
+    model: Flags, burn_in: int, seed: int, models: Flags, scores: Array, marginals: Array,
+) -> None:  # fmt: skip
+    np.random.seed(seed)  # noqa: NPY002 (numba's generator, private to this thread)
+    size = len(model)
+    for k in range(size):
+        model[k] = (model[k] or costs[k] == -np.inf) and costs[k] < np.inf
+    odds, stays = np.empty((size, size)), np.empty((2, size))
+    members = np.empty(size, np.int64)
+    score = _neighbours(gram, rows, parents, costs, g, log_chances, model, odds, stays)
+    # Most offers are refused, so one draw decides how long the run of refusals lasts.
+    luck, draw = 1.0, np.random.random()  # noqa: NPY002
+    for turn in range(-burn_in, len(scores)):
+        count = 0
+        for k in range(size):
+            if turn >= 0:
+                # The conditional probability has less variance than the draw made from it.
+                marginals[k] += stays[0, k] if model[k] else 1 - stays[0, k]
+            luck *= stays[0, k]
+            if luck <= draw:
+                model[k] = not model[k]
+                score = _neighbours(gram, rows, parents, costs, g, log_chances, model, odds, stays)
+                luck, draw = 1.0, np.random.random()  # noqa: NPY002
+            if model[k]:
+                members[count] = k
+                count += 1
+        for _ in range(count):
+            # A member picked at random, not in turn, keeps the move reversible.
+            slot = int(np.random.random() * count)  # noqa: NPY002
+            j = members[slot]
+            luck *= stays[1, j]
+            if luck > draw:
+                continue
+            weight = np.random.random() * (1 / stays[1, j] - 1)  # noqa: NPY002
+            for k in range(size):
+                if k != j and odds[j, k] > 0 and weight >= 0:
+                    weight -= odds[j, k]
+                    members[slot] = k
+            model[j], model[members[slot]] = False, True
+            score = _neighbours(gram, rows, parents, costs, g, log_chances, model, odds, stays)
+            luck, draw = 1.0, np.random.random()  # noqa: NPY002
+        if turn >= 0:
+            scores[turn] = score
+            for k in range(size):
+                models[turn, k] = model[k]
+    for k in range(size):
+        marginals[k] /= len(scores)

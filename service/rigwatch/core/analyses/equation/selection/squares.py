@@ -1,0 +1,99 @@
+"""Least squares on a Gram matrix, by sweeping. The tests hold a plain version of each kernel."""
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.gram import square
+from rigwatch.core.compiled import compiled
+from rigwatch.core.samples import Array, Indices
+
+# With unit-norm columns, these are at the limit of what a Gram matrix resolves.
+COLLINEAR = 1e-11
+EXACT_FIT = 1e-13
+# A pivot below this, of a unit-norm column, holds nothing that the others lack.
+SPANNED = 1e-9
+# Among regressors, this stands for a column of zeros.
+NO_COLUMN = -1
+
+
+@compiled
+def sweep(matrix: Array, k: int) -> None:
+    """Regress every other column on column k, in place: a rank-one update (Goodnight, 1979)."""
+    pivot, line = 1 / max(matrix[k, k], 1e-15), matrix[k]
+    for i in range(len(matrix)):
+        if i != k:
+            other, weight = matrix[i], line[i] * pivot
+            for j in range(len(matrix)):
+                other[j] -= weight * line[j]
+            other[k] = weight
+    for j in range(len(matrix)):
+        line[j] *= pivot
+    line[k] = -pivot
+
+
+@compiled
+def normal_matrix(white: Array, regressors: Indices, target: Array) -> tuple[Array, Array]:
+    """The Gram matrix of the regressors and then the target, at unit norm; and their norms."""
+    size, image = len(regressors), times(white, target)
+    matrix, norms = np.zeros((size + 1, size + 1)), np.full(size + 1, 1e-150)
+    norms[size], matrix[size, size] = np.sqrt(square(white, target)), 1.0
+    for i in range(size):
+        one = regressors[i]
+        if one == NO_COLUMN:
+            continue
+        norms[i] += np.sqrt(abs(white[one, one]))
+        matrix[i, size] = matrix[size, i] = image[one] / (norms[i] * norms[size])
+        for j in range(i + 1):
+            if regressors[j] != NO_COLUMN:
+                matrix[i, j] = matrix[j, i] = white[one, regressors[j]] / (norms[i] * norms[j])
+    return matrix, norms
+
+
+@compiled
+def least_squares(
+    white: Array, rows: float, regressors: Indices, target: Array, inflation: Array
+) -> tuple[Array, Array]:
+    """The regressors' slopes, and their covariance with each variance times its `inflation`."""
+    size = len(regressors)
+    matrix, norms = normal_matrix(white, regressors, target)
+    for i in range(size):
+        matrix[i, i] += EXACT_FIT
+        sweep(matrix, i)
+    slopes, covariance, weights = np.empty(size), np.empty((size, size)), target.copy()
+    for i in range(size):
+        slopes[i] = matrix[i, size] * norms[size] / norms[i]
+        weights[regressors[i]] -= slopes[i]
+    variance = square(white, weights) / max(rows - size, 1.0)
+    for i in range(size):
+        for j in range(size):
+            widening = np.sqrt(inflation[regressors[i]] * inflation[regressors[j]])
+            covariance[i, j] = -matrix[i, j] / (norms[i] * norms[j]) * variance * widening
+    return slopes, covariance
+
+
+@compiled
+def saturated_fit(white: Array, regressors: Indices, target: Array) -> tuple[Array, int]:
+    """The weights that sum a row to what no regressor explains, and how many regressors count."""
+    size = len(regressors)
+    matrix, norms = normal_matrix(white, regressors, target)
+    for i in range(size):
+        if matrix[i, i] > SPANNED:
+            sweep(matrix, i)
+        else:
+            norms[i] = np.inf
+    weights, used = target.copy(), 0
+    for i in range(size):
+        if norms[i] < np.inf:
+            weights[regressors[i]] -= matrix[i, size] * norms[size] / norms[i]
+            used += 1
+    return weights, used
+
+
+@compiled
+def times(matrix: Array, vector: Array) -> Array:
+    product = np.empty(len(matrix))
+    for i in range(len(matrix)):
+        total = 0.0
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+        product[i] = total
+    return product

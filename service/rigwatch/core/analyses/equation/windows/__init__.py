@@ -1,0 +1,1 @@
+"""The Gram statistics and the equations of each rolling window."""

@@ -1,0 +1,81 @@
+"""Rediscover a window's equations, starting from the last window's terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rigwatch.core.analyses.equation.selection.choice import discover
+from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of
+from rigwatch.core.analyses.equation.selection.paper import (
+    paper_fit,
+    paper_links,
+    paper_rows,
+    paper_state,
+)
+from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
+from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
+from rigwatch.core.models.equation import Equation
+from rigwatch.core.samples import Array
+from rigwatch.core.settings import RigSettings
+from rigwatch.core.stream.runs import despiked_runs
+
+
+@dataclass(frozen=True, slots=True)
+class WindowEquations:
+    """The equations found in one window, with each link's fit and RVM precisions.
+
+    A fit that is not finite has no equation.
+    """
+
+    equations: dict[str, Equation]
+    fits: list[LinkFit]
+    precisions: list[Array]
+
+
+def rediscover(
+    rolling: RollingWindow,
+    number: int,
+    window: WindowStatistics,
+    settings: RigSettings,
+    precisions: Sequence[Array],
+    expected: Sequence[Array],
+) -> WindowEquations:
+    """`precisions` and the baseline's `expected` values are for each link, or empty."""
+    builder, timeline, result = rolling.builder, rolling.timeline, WindowEquations({}, [], [])
+    seed = (timeline.edge(number) - timeline.grid.oldest) % 2**31
+    equations = []
+    for i, (link, calibration) in enumerate(
+        zip(builder.model.links, builder.preprocessing.calibrations, strict=True)
+    ):
+        gram, start = window.grams[i], precisions[i] if precisions else None
+        found = discover(link, calibration, gram, settings.screening, start, seed)
+        usual, chances = expected[i] if expected else None, found.chain.marginals
+        equations.append(
+            equation_of(
+                link, builder.parameters[i], gram, found.fit, chances, window.ranges(i), usual
+            )
+        )
+        result.fits.append(found.fit)
+        result.precisions.append(found.precisions)
+    if settings.method == "paper":
+        equations = _as_published(rolling, number, window, settings)
+    result.equations.update((each.location, each) for each in equations if each.is_finite)
+    return result
+
+
+def _as_published(
+    rolling: RollingWindow, number: int, window: WindowStatistics, settings: RigSettings
+) -> list[Equation]:
+    """The paper's equations, to report. Verdicts never rest on them."""
+    model, timeline = rolling.builder.model, rolling.timeline
+    runs = despiked_runs(timeline, model.names, number - timeline.hops)
+    states = [paper_state(model, run, timeline.grid.rate) for run in runs]
+    return [
+        equation_of(
+            link,
+            {},
+            *paper_fit(link, [paper_rows(link, *each) for each in states]),
+            None,
+            window.ranges(i),
+        )
+        for i, link in enumerate(paper_links(model, settings) if states else ())
+    ]

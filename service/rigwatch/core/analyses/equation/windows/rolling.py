@@ -1,0 +1,107 @@
+"""The statistics of a rolling window. A hop computes only its own rows.
+
+A row belongs to the hop that holds its last sample. Hops are only ever added, never taken away,
+so no rounding builds up and a violent hop leaves no trace once it has passed. Even so a window
+costs four additions however long it is: it is split at a pivot, before which the hops are summed
+backwards once, and after which they are summed as they come (van Herk, 1992).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.gram import Gram, total
+from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
+from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
+from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics, add_motion
+from rigwatch.core.stream.runs import runs_in
+from rigwatch.core.stream.spikes import MARGIN, remove_spikes
+from rigwatch.core.stream.statistics import ChannelStatistics, sum_channels
+from rigwatch.core.stream.timeline import Timeline
+from rigwatch.core.tracking.thresholds import FEWEST_ROWS_SHARE
+
+
+class _HopStatistics(NamedTuple):
+    """A hop's statistics. `tail` has only the rows of a window that begins within the hop."""
+
+    whole: WindowStatistics
+    tail: WindowStatistics
+
+
+class RollingWindow:
+    """The statistics of each window, from a cache of its hops. It holds no state of its own."""
+
+    def __init__(self, timeline: Timeline, builder: DesignMatrixBuilder) -> None:
+        self.timeline, self.builder = timeline, builder
+        self._hops: dict[int, _HopStatistics] = {}
+        self._sums: dict[int, WindowStatistics] = {}
+        self._pivot: int | None = None
+        self._cut_off = timeline.hops - timeline.window / timeline.hop
+
+    @property
+    def full_rows(self) -> float:
+        """The rows of a window with no gap."""
+        return self.timeline.window * self.timeline.grid.rate / self.builder.filters.step
+
+    def has_enough_rows(self, window: WindowStatistics) -> bool:
+        """Whether gaps and overflow have left enough of a window to fit."""
+        finite = all(gram.is_finite for gram in window.grams)
+        return finite and window.grams[0].rows >= FEWEST_ROWS_SHARE * self.full_rows
+
+    def window(self, number: int) -> WindowStatistics:
+        """The window that ends with hop `number`."""
+        oldest = number - self.timeline.hops + 1
+        self._hops = {n: self._hops.get(n) or self._hop(n) for n in range(oldest, number + 1)}
+        window = self._hops[oldest].tail
+        if oldest == number:
+            return window
+        pivot = number - number % (number - oldest)
+        if pivot != self._pivot:
+            self._pivot, self._sums = pivot, {}
+        if oldest + 1 < pivot:
+            window += self._sum(range(pivot - 1, oldest, -1))
+        return window + self._sum(range(pivot, number + 1))
+
+    def _sum(self, numbers: range) -> WindowStatistics:
+        """The sum of these hops, in this order. Each partial sum is kept under its last hop."""
+        known = len(numbers)
+        while known and numbers[known - 1] not in self._sums:
+            known -= 1
+        for i in range(known, len(numbers)):
+            whole = self._hops[numbers[i]].whole
+            self._sums[numbers[i]] = self._sums[numbers[i - 1]] + whole if i else whole
+        return self._sums.pop(numbers[-1]) if numbers.step < 0 else self._sums[numbers[-1]]
+
+    def _hop(self, number: int) -> _HopStatistics:
+        timeline, builder = self.timeline, self.builder
+        links, step = builder.model.links, builder.filters.step
+        start, stop = timeline.edge(number - 1), timeline.edge(number)
+        first = start - builder.reach + 1
+        samples = timeline.samples(builder.model.names, first - MARGIN, stop)
+        # A spike in the last few samples is left to the next hop, whose rows alone it weighs in.
+        spikes = remove_spikes(samples, start - first)
+        channel_statistics = sum_channels(
+            samples, start - first + MARGIN, builder.preprocessing.centres
+        )
+        channel_statistics[3] = spikes
+        anchor = timeline.grid.oldest
+        motions = builder.motions(list(runs_in(first - anchor, samples[:, MARGIN:])))
+        tail = timeline.edge(number - 1 + self._cut_off) - builder.reach + 1 - anchor
+
+        motion = np.array([[np.inf] * 4 + [0.0] * 2] * len(links))
+        grams, tails = [], []
+        for i, link in enumerate(links):
+            whole, late = [], []
+            for each in motions:
+                rows = builder.rows(each, i)
+                white, plain = whiten(rows, builder.preprocessing.whitening[i]), rows[:, ORDER:]
+                whole.append(Gram.of(white, plain))
+                skipped = max(-((each.first - tail) // step), 0)
+                late.append(
+                    Gram.of(white[:, skipped:], plain[:, skipped:]) if skipped else whole[-1]
+                )
+                add_motion(each.state(link), motion[i])
+            grams.append(whole[0] if len(whole) == 1 else total(whole, link.width))
+            tails.append(late[0] if len(late) == 1 else total(late, link.width))
+        rest = ChannelStatistics(channel_statistics), motion, *timeline.temperature_sum(number)
+        return _HopStatistics(WindowStatistics(grams, *rest), WindowStatistics(tails, *rest))

@@ -1,1 +1,0 @@
-"""From Gram statistics to an equation."""

@@ -1,0 +1,1 @@
+"""The stored form of the core's state, and its migrations."""

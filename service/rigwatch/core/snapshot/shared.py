@@ -1,0 +1,46 @@
+"""The schema of the records that the monitor and any analysis may store."""
+
+from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
+from rigwatch.core.models.equation import Coefficient, Equation
+from rigwatch.core.snapshot.format import Fields, RecordSchema, Schema, migration
+from rigwatch.core.stream.statistics import ChannelStatistics
+from rigwatch.core.tracking.episodes import Episode, FindingTrack, FindingTracker
+from rigwatch.core.tracking.findings import Finding
+from rigwatch.core.tracking.persistence import PersistenceFilter
+from rigwatch.core.tracking.training import TrainingWindow
+
+# Of a monitor's snapshot, and of the analysis's snapshot within it. Release 0.1.0 wrote 1.
+VERSION = 2
+
+
+def _persistence_from_1(old: Fields) -> Fields:
+    recent = {subject: [finding] for subject, finding in old["held"].items()}
+    return migration(recent=recent, counted=list(recent), tracker={"tracks": {}})(old)
+
+
+SHARED: Schema = {
+    WindowEvent: RecordSchema("rig time status equations reason"),
+    AlertEvent: RecordSchema(
+        "rig time id state kind since severity message location term parameter channel baseline "
+        "value std acknowledged peak_severity former_kind",
+        {1: migration(peak_severity=None, former_kind=None)},
+    ),
+    BaselineEvent: RecordSchema("rig time action message equations detectable warnings"),
+    Equation: RecordSchema("location terms nmse ranges"),
+    Coefficient: RecordSchema(
+        "value std probability baseline parameter parameter_value parameter_std"
+    ),
+    ChannelStatistics: RecordSchema("sums"),
+    TrainingWindow: RecordSchema("time window"),
+    Finding: RecordSchema(
+        "kind since message severity location term parameter channel baseline value std cause "
+        "tolerance recurs",
+        {1: migration(cause="", tolerance=0.0, recurs=False)},
+    ),
+    PersistenceFilter: RecordSchema(
+        "streaks since held recent counted tracker", {1: _persistence_from_1}
+    ),
+    FindingTracker: RecordSchema("tracks"),
+    FindingTrack: RecordSchema("episodes lasted quiet anchor steady recurs reported"),
+    Episode: RecordSchema("finding pause brief"),
+}

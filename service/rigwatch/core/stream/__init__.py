@@ -1,0 +1,1 @@
+"""Samples in time order: holes, clocks and the grid of windows; spikes, spectra and statistics."""

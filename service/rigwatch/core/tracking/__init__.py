@@ -1,0 +1,1 @@
+"""What every analysis shares: findings, persistence, temperature, slow drift, limits, sensors."""

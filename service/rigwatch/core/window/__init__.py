@@ -1,1 +1,0 @@
-"""From blocks in any order to the statistics of rolling windows."""
