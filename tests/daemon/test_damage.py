@@ -129,7 +129,7 @@ def test_a_damaged_log_is_kept_and_told_and_the_rig_goes_on(tmp_path, mosquitto,
 
 def test_a_damaged_record_of_the_layout_stops_start_up_before_any_shard_is_wiped(tmp_path):
     with closing(LayoutStore(tmp_path / "live")) as layouts:
-        layouts._fold_log = lambda: None  # As release 0.1.0 leaves it when it is killed.
+        layouts._checkpoint_wal = lambda: None  # As release 0.1.0 leaves it when it is killed.
         layouts.add(1)
         layouts.switch_to(layouts.listed()[0], [])
         state = shutil.copytree(tmp_path / "live", tmp_path / "killed")
