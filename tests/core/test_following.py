@@ -101,21 +101,21 @@ def test_a_steady_fault_sends_no_update_as_drive_and_temperature_wander(fault):
 def test_only_a_rise_to_critical_needs_seeing_again():
     ledger = AlertLedger("rig")
 
-    def settle(time, severity, value):
+    def reconcile(time, severity, value):
         finding = Finding("coefficient_drift", 0, f"{value}", severity, "0-1", "x", value=value)
         return [
             (each.time, each.acknowledged, each.peak_severity)
-            for each in ledger.settle(time, [finding], "")
+            for each in ledger.reconcile(time, [finding], "")
         ]
 
-    assert settle(10, "warning", 2) == [(10, False, "warning")]
+    assert reconcile(10, "warning", 2) == [(10, False, "warning")]
     (alert,) = ledger.firing.values()
     ledger.acknowledge(alert.id, 11)
-    assert settle(12, "warning", 2) == []
-    assert settle(5, "warning", 4) == [(11, True, "warning")]
-    assert settle(13, "critical", 12) == [(13, False, "critical")]
+    assert reconcile(12, "warning", 2) == []
+    assert reconcile(5, "warning", 4) == [(11, True, "warning")]
+    assert reconcile(13, "critical", 12) == [(13, False, "critical")]
     ledger.acknowledge(alert.id, 14)
-    assert settle(15, "warning", 2) == [(15, True, "critical")]
+    assert reconcile(15, "warning", 2) == [(15, True, "critical")]
 
 
 @pytest.mark.parametrize(
