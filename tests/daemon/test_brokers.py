@@ -9,7 +9,7 @@ import pytest
 
 from rigwatch.config import MqttSettings, RigConfig
 from rigwatch.core.samples import Block
-from rigwatch.core.wire.topics import DottedFilters
+from rigwatch.core.wire.topics import DottedTopicRestorer
 from rigwatch.daemon import intake, reshard
 from rigwatch.daemon import shard as shard_module
 from rigwatch.io import mqtt
@@ -189,7 +189,7 @@ def test_a_shared_filter_gets_all_of_its_rigs_messages(tmp_path, mosquitto, dama
 )
 def test_dots_that_came_as_slashes_are_restored(came, sent):
     filters = {"r/a.b/s", "v1.2/+/x", "v3.4/#", "both.1", "both/+"}
-    assert DottedFilters(filters).restore(came) == sent
+    assert DottedTopicRestorer(filters).restore(came) == sent
 
 
 def test_a_group_is_not_waited_for_beyond_what_the_broker_will_send(tmp_path, monkeypatch):

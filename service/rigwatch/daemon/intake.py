@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from rigwatch.core.wire.topics import DottedFilters, subscriptions
+from rigwatch.core.wire.topics import DottedTopicRestorer, subscriptions
 from rigwatch.daemon.backoff import Backoff
 from rigwatch.daemon.journal import JournalWriter
 from rigwatch.daemon.logs import log
@@ -34,7 +34,7 @@ class MqttIntake:
     ) -> None:
         self._spec, self._store, self._router, self._metrics = spec, store, router, metrics
         self._journal = JournalWriter(spec, store, router, metrics, on_queued)
-        self._dotted = DottedFilters(router.filters)
+        self._dotted = DottedTopicRestorer(router.filters)
         self.problems: dict[str, str] = {}
         self.broker = Backoff("broker", "not subscribed yet")
         self.disk = Backoff("state")

@@ -1,8 +1,9 @@
-"""Bytes to blocks of samples, with no I/O and no clock.
+"""Messages to blocks of samples, with no I/O and no clock.
 
-`formats` turns a message into records, and `mapping` a record into a packet of readings (`native`
-does both for our own payload). `stamps` or `counter` places each packet in time, `align` merges
-the channels, and `anchor` keeps the result near the device's clock. `decoder` joins these up.
+`formats` parses a message into records, and `mapping` reads a packet of readings from a record
+(`native` does both for our own payload). `timing` gives each packet its sample times, by `stamps`,
+`coarse_stamps` or a `counter`. `align` merges the channels, and `drift_correction` keeps the
+result near the device's clock. `decoder` runs these in order, and `snapshot` stores their state.
 """
 
 from rigwatch.core.wire.align import Aligner

@@ -1,4 +1,4 @@
-"""Channels onto one time base: that of the fastest, which the others are interpolated onto."""
+"""Puts all channels on one time base: that of the fastest, onto which the rest are interpolated."""
 
 import math
 from bisect import bisect_right
@@ -8,37 +8,38 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rigwatch.core.samples import Array, Block, Tally, tally
-from rigwatch.core.wire.lanes import FIRST, Lane, Readings
+from rigwatch.core.wire.buffers import BY_FIRST, ChannelBuffer, ZeroOrderHold
 from rigwatch.core.wire.limits import MAX_HELD_SAMPLES
+from rigwatch.core.wire.packets import TEMPERATURE
 from rigwatch.core.wire.settings import SourceSettings
 
-SLOW = "temperature"
-CHUNK = 16_384
-MAX_HELD_PIECES = 2_000  # in one lane
-WIDEST_RATE_RATIO = 16  # a channel slower than this, on its own, makes no output
-LATE_FOR_GOOD = 300.0  # seconds
+MAX_BLOCK_SAMPLES = 16_384
+MAX_HELD_SEGMENTS = 2_000  # of one channel
+# A channel this much slower than the fastest gives no output where it alone has samples.
+MAX_RATE_RATIO = 16
+MAX_LATE_SECONDS = 300.0  # of late samples in a row, after which alignment starts again
 
 
 @dataclass(slots=True)
-class Alignment:
-    """An aligner's state. Lanes count their time from `epoch`, to keep its digits."""
+class AlignerState:
+    """Times are seconds since `epoch`, because a float64 of Unix time has too few digits."""
 
     epoch: float = 0.0
-    lanes: dict[str, Lane] = field(default_factory=dict)
-    lead: str | None = None
-    cursor: int = 0  # the next index of the lead's grid to be passed on
-    done: float = -math.inf
-    longest: float = 0.0
-    late_for: float = 0.0
-    lag: float = 0.0  # of true time over the time of the blocks passed on
-    slow: Readings | None = None
+    buffers: dict[str, ChannelBuffer] = field(default_factory=dict)
+    reference: str | None = None  # the fastest channel, whose grid the output has
+    next_index: int = 0  # on that grid, of the next sample to be output
+    output_end: float = -math.inf
+    longest_block: float = 0.0  # in seconds
+    late_seconds: float = 0.0  # of samples in a row that came after their instants were output
+    clock_offset: float = 0.0  # device time − the time of the latest output
+    temperature: ZeroOrderHold | None = None
 
 
 class Aligner:
     """Applies each channel's scale, offset and delay, and merges channels into whole blocks.
 
     With `channels`, a block may hold any of them, each at its own rate. Without, every block
-    holds them all. A hole, or a channel that stops, is waited for during `wait` seconds of
+    holds them all. A gap, or a channel that stops, is waited for during `wait` seconds of
     sample time and is then NaN. With an infinite `wait`, each channel must come in order.
     """
 
@@ -48,45 +49,50 @@ class Aligner:
         self._settings = source.channels
         self._channels = tuple(channels)
         self._wait = source.payload.wait if wait is None else wait
-        self._delays = {n: c.delay for n, c in source.channels.items() if c.delay and n != SLOW}
-        self.state = Alignment(slow=Readings() if SLOW in self._channels else None)
+        self._delays = {
+            name: channel.delay
+            for name, channel in source.channels.items()
+            if channel.delay and name != TEMPERATURE
+        }
+        has_temperature = TEMPERATURE in self._channels
+        self.state = AlignerState(temperature=ZeroOrderHold() if has_temperature else None)
         self.dropped: Tally = {}
 
     @property
-    def buffers(self) -> bool:
+    def is_buffering(self) -> bool:
         """Whether blocks may be held back. If not, each passes straight through."""
         return bool(self._channels or self._delays)
 
-    def feed(self, block: Block, lag: float = 0.0) -> list[Block]:
+    def feed(self, block: Block, clock_offset: float = 0.0) -> list[Block]:
         """Take raw readings, and return the blocks that are now complete.
 
-        `lag` is how far true time is ahead of the block's, for a device whose clock drifts.
+        `clock_offset` is the device's time less the block's, for a sample clock that drifts.
         """
         if not len(block):
             return []
-        channels = {name: self._physical(name, x) for name, x in block.channels.items()}
+        channels = {name: self._scaled(name, x) for name, x in block.channels.items()}
         block, state = Block(block.start, block.rate, channels), self.state
-        if SLOW in channels and (self.buffers or len(channels) == 1):
-            state.slow = state.slow or Readings()
-            delay = self._settings[SLOW].delay if SLOW in self._settings else 0.0
-            state.slow.add(block.time + (lag - delay), channels[SLOW], block.end + lag - delay)
-            del channels[SLOW]
+        if TEMPERATURE in channels and (self.is_buffering or len(channels) == 1):
+            state.temperature = state.temperature or ZeroOrderHold()
+            delay = self._settings[TEMPERATURE].delay if TEMPERATURE in self._settings else 0.0
+            times, end = block.time + (clock_offset - delay), block.end + clock_offset - delay
+            state.temperature.add(times, channels.pop(TEMPERATURE), end)
             if not channels:
                 return self._drain(final=False)
-        if not self.buffers:
-            state.lag = lag
-            if state.slow and SLOW not in channels:
-                channels[SLOW] = state.slow.read(block.time + lag)
+        if not self.is_buffering:
+            state.clock_offset = clock_offset
+            if state.temperature and TEMPERATURE not in channels:
+                channels[TEMPERATURE] = state.temperature.read(block.time + clock_offset)
             return [block]
-        blocks = self._restart() if self._breaks_with_the_past(block, lag) else []
-        self._keep(block, lag)
+        blocks = self._restart() if self._needs_restart(block, clock_offset) else []
+        self._buffer(block, clock_offset)
         return blocks + self._drain(final=False)
 
     def flush(self) -> list[Block]:
         """Stop waiting, and return what is still held."""
         return self._drain(final=True)
 
-    def _physical(self, name: str, readings: Array) -> Array:
+    def _scaled(self, name: str, readings: Array) -> Array:
         channel = self._settings.get(name)
         if channel is None or (channel.scale, channel.offset) == (1, 0):
             return np.asarray(readings, np.float64)
@@ -95,115 +101,129 @@ class Aligner:
         values[np.isinf(values)] = np.nan
         return values
 
-    def _breaks_with_the_past(self, block: Block, lag: float) -> bool:
+    def _needs_restart(self, block: Block, clock_offset: float) -> bool:
         """Whether the channels or a rate have changed, or a clock has been set back."""
         state = self.state
-        if not self._channels and state.lanes and state.lanes.keys() != block.channels.keys():
+        if not self._channels and state.buffers and state.buffers.keys() != block.channels.keys():
             return True
         start = block.start - state.epoch
-        earliest = start + 2 * state.longest + self._wait
-        lanes = [state.lanes[name] for name in block.channels if name in state.lanes]
+        deadline = start + 2 * state.longest_block + self._wait
+        buffers = [state.buffers[name] for name in block.channels if name in state.buffers]
         return (
-            any(lane.rate != block.rate or earliest < lane.latest_start for lane in lanes)
-            or not all(lane.keeps_order(start, lag) for lane in lanes)
-            or (state.lead is not None and block.rate > state.lanes[state.lead].rate)
-            or state.late_for > LATE_FOR_GOOD
+            any(each.rate != block.rate or deadline < each.latest_start for each in buffers)
+            or not all(each.keeps_order(start, clock_offset) for each in buffers)
+            or (state.reference is not None and block.rate > state.buffers[state.reference].rate)
+            or state.late_seconds > MAX_LATE_SECONDS
         )
 
     def _restart(self) -> list[Block]:
-        blocks = self.flush()
-        self.state = Alignment(lag=self.state.lag, slow=self.state.slow)
+        blocks, old = self.flush(), self.state
+        self.state = AlignerState(clock_offset=old.clock_offset, temperature=old.temperature)
         return blocks
 
-    def _keep(self, block: Block, lag: float) -> None:
+    def _buffer(self, block: Block, clock_offset: float) -> None:
         state = self.state
-        if not state.lanes:
+        if not state.buffers:
             state.epoch = block.start
         start, seconds = block.start - state.epoch, len(block) / block.rate
-        state.longest = max(state.longest, seconds)
-        taken = 0
+        state.longest_block = max(state.longest_block, seconds)
+        conflicting = 0
         for name, values in block.channels.items():
-            lane = state.lanes.setdefault(name, Lane(block.rate, start, start))
-            taken = lane.add(start, lag, values)
+            buffer = state.buffers.setdefault(name, ChannelBuffer(block.rate, start, start))
+            conflicting = buffer.add(start, clock_offset, values)
         delay = max(self._delays.get(name, 0.0) for name in block.channels)
-        is_late = start + lag + seconds - delay <= state.done + 0.5 / block.rate
-        state.late_for = state.late_for + seconds if is_late else 0.0
-        tally(self.dropped, "late" if is_late else "conflicting", len(block) if is_late else taken)
+        if start + clock_offset + seconds - delay <= state.output_end + 0.5 / block.rate:
+            state.late_seconds += seconds
+            tally(self.dropped, "late", len(block))
+        else:
+            state.late_seconds = 0.0
+            tally(self.dropped, "conflicting", conflicting)
 
-    def _overdue(self) -> float:
-        """The time up to which nothing is waited for any longer."""
-        state, overdue = self.state, -math.inf
-        patience = self._wait + state.longest + 2 * max(map(abs, self._delays.values()), default=0)
-        for name, lane in state.lanes.items() if self._wait < math.inf else ():
-            end = lane.end - self._delays.get(name, 0.0)
-            overdue = max(overdue, end - min(patience, MAX_HELD_SAMPLES / lane.rate))
-            if len(lane.pieces) > MAX_HELD_PIECES:
-                overdue = max(overdue, lane.pieces[-MAX_HELD_PIECES // 2].time)
-        return overdue
+    def _timed_out_until(self) -> float:
+        """The time up to which missing samples are no longer waited for."""
+        state, until = self.state, -math.inf
+        longest_delay = max(map(abs, self._delays.values()), default=0)
+        timeout = self._wait + state.longest_block + 2 * longest_delay
+        for name, buffer in state.buffers.items() if self._wait < math.inf else ():
+            end = buffer.end - self._delays.get(name, 0.0)
+            until = max(until, end - min(timeout, MAX_HELD_SAMPLES / buffer.rate))
+            if len(buffer.segments) > MAX_HELD_SEGMENTS:
+                until = max(until, buffer.segments[-MAX_HELD_SEGMENTS // 2].time)
+        return until
 
     def _drain(self, *, final: bool) -> list[Block]:
-        state = self.state
-        if not state.lanes:
+        """Output the instants that every channel has, or that are no longer waited for."""
+        state, buffers = self.state, self.state.buffers
+        if not buffers:
             return []
-        ends = (lane.end - self._delays.get(name, 0.0) for name, lane in state.lanes.items())
-        overdue = max(ends) if final else self._overdue()
-        is_whole = all(name in state.lanes or name == SLOW for name in self._channels)
-        if state.lead is None:
-            if not is_whole and overdue <= min(x.pieces[0].time for x in state.lanes.values()):
+        ends = (buffer.end - self._delays.get(name, 0.0) for name, buffer in buffers.items())
+        timed_out = max(ends) if final else self._timed_out_until()
+        has_all = all(name in buffers or name == TEMPERATURE for name in self._channels)
+        if state.reference is None:
+            if not has_all and timed_out <= min(x.segments[0].time for x in buffers.values()):
                 return []
-            state.lead = max(sorted(state.lanes), key=lambda name: state.lanes[name].rate)
-            state.cursor = state.lanes[state.lead].pieces[0].first
-        lead, blocks = state.lanes[state.lead], list[Block]()
-        while self._advance(lead, overdue, is_whole, blocks):
+            state.reference = max(sorted(buffers), key=lambda name: buffers[name].rate)
+            state.next_index = buffers[state.reference].segments[0].first
+        blocks: list[Block] = []
+        while self._advance(buffers[state.reference], timed_out, has_all, blocks):
             pass
-        for name, lane in state.lanes.items():
-            lane.forget(state.done + min(0.0, self._delays.get(name, 0.0)))
+        for name, buffer in buffers.items():
+            buffer.discard_before(state.output_end + min(0.0, self._delays.get(name, 0.0)))
         return blocks
 
-    def _advance(self, lead: Lane, overdue: float, is_whole: bool, blocks: list[Block]) -> bool:
-        """Move the cursor within one piece or hole of the lead, and say whether it moved."""
-        state, rate = self.state, lead.rate
-        at = bisect_right(lead.pieces, state.cursor, key=FIRST)
-        piece = lead.pieces[max(0, at - 1)]
-        time = piece.time + (state.cursor - piece.first) / rate
-        lanes = [(lane, self._delays.get(name, 0.0)) for name, lane in state.lanes.items()]
+    def _advance(
+        self, reference: ChannelBuffer, timed_out: float, has_all: bool, blocks: list[Block]
+    ) -> bool:
+        """Move on within one segment or gap of the reference channel, adding to `blocks`.
+
+        Returns False if more samples must be waited for.
+        """
+        state, rate, segments = self.state, reference.rate, reference.segments
+        at = bisect_right(segments, state.next_index, key=BY_FIRST)
+        segment = segments[max(0, at - 1)]
+        time = segment.time + (state.next_index - segment.first) / rate
+        buffers = [(x, self._delays.get(name, 0.0)) for name, x in state.buffers.items()]
         in_order = self._wait == math.inf
-        ready = min(x.ready(time + delay, rate, past_holes=in_order) - delay for x, delay in lanes)
-        if in_order and state.slow:
-            ready = min(ready, state.slow.end - state.epoch)
-        count = round((max(ready if is_whole else time, overdue, time) - time) * rate)
-        if at < len(lead.pieces):
-            count = min(count, lead.pieces[at].first - state.cursor)
-        if at and state.cursor < piece.stop:
-            count = min(count, piece.stop - state.cursor)
-        elif 0 < at < len(lead.pieces) and count > 0:
-            # If the lag has fallen, the hole ends sooner in time, and its rest would be read twice.
-            count = min(count, round((lead.pieces[at].time - time) * rate))
+        readable = min(
+            buffer.readable_until(time + delay, rate, past_gaps=in_order) - delay
+            for buffer, delay in buffers
+        )
+        if in_order and state.temperature:
+            readable = min(readable, state.temperature.end - state.epoch)
+        count = round((max(readable if has_all else time, timed_out, time) - time) * rate)
+        if at < len(segments):
+            count = min(count, segments[at].first - state.next_index)
+        if at and state.next_index < segment.stop:
+            count = min(count, segment.stop - state.next_index)
+        elif 0 < at < len(segments) and count > 0:
+            # If the clock offset has fallen, the gap is shorter in device time than by index.
+            # Reading all of its indices would repeat the start of the next segment.
+            count = min(count, round((segments[at].time - time) * rate))
             if count <= 0:
-                state.cursor = lead.pieces[at].first
+                state.next_index = segments[at].first
                 return True
         if count <= 0:
             return False
-        fast = [(lane, delay) for lane, delay in lanes if lane.rate * WIDEST_RATE_RATIO >= rate]
-        idle = min(lane.next_data(time + delay) - delay for lane, delay in fast) - time
-        if idle * rate >= 0.5:
-            count = count if idle * rate > count - 1.5 else max(1, round(idle * rate))
+        fast = [(x, delay) for x, delay in buffers if x.rate * MAX_RATE_RATIO >= rate]
+        empty = (min(x.next_sample_time(time + delay) - delay for x, delay in fast) - time) * rate
+        if empty >= 0.5:  # No channel has samples here, so these instants are skipped.
+            count = count if empty > count - 1.5 else max(1, round(empty))
         else:
-            end = max(lane.end - delay for lane, delay in fast)
-            count = min(count, CHUNK, max(1, round((end - time) * rate)))
-            start = lead.origin + state.cursor / rate
-            channels = self._read(time, count, rate)
-            blocks.append(Block(state.epoch + start, rate, channels))
-            state.lag = time - start
-        state.cursor += count
-        state.done = time + count / rate
+            end = max(buffer.end - delay for buffer, delay in fast)
+            count = min(count, MAX_BLOCK_SAMPLES, max(1, round((end - time) * rate)))
+            start = reference.origin + state.next_index / rate
+            blocks.append(Block(state.epoch + start, rate, self._read(time, count, rate)))
+            state.clock_offset = time - start
+        state.next_index += count
+        state.output_end = time + count / rate
         return True
 
     def _read(self, time: float, count: int, rate: float) -> dict[str, Array]:
         state = self.state
-        channels = {n: np.full(count, np.nan) for n in self._channels if n not in state.lanes}
-        for name, lane in sorted(state.lanes.items()):
-            channels[name] = lane.read(time + self._delays.get(name, 0.0), count, rate)
-        if state.slow:
-            channels[SLOW] = state.slow.read(state.epoch + time + np.arange(count) / rate)
+        channels = {n: np.full(count, np.nan) for n in self._channels if n not in state.buffers}
+        for name, buffer in sorted(state.buffers.items()):
+            channels[name] = buffer.read(time + self._delays.get(name, 0.0), count, rate)
+        if state.temperature:
+            times = state.epoch + time + np.arange(count) / rate
+            channels[TEMPERATURE] = state.temperature.read(times)
         return channels

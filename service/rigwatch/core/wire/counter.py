@@ -1,4 +1,10 @@
-"""Packets placed in time by a counter that all of a rig's streams share, and that can restart."""
+"""Gives sample times to packets by a counter that a rig's streams share, and that can restart.
+
+A packet's *position* is its count in seconds: the samples before it, divided by the rate.
+A *run* lasts from one restart of the counter to the next. Within a run,
+
+    sample time = run.start + (position − run.first_position).
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -6,65 +12,67 @@ from statistics import median
 
 from rigwatch.core.samples import Block, Tally, tally
 from rigwatch.core.wire.limits import MAX_TIME
-from rigwatch.core.wire.packets import REORDERED, Packet, Strays, block_of
+from rigwatch.core.wire.packets import MAX_REORDERED_MESSAGES, ClockJumpDetector, Packet, block_of
 
 COUNTS_REMEMBERED = 128
-OVERTAKEN = 32  # messages by which one may be late; further back, the counter began again
-PAUSE = 1.0  # seconds: the least gap at a restart, and the least jump of a stamp that shows one
+MAX_LATE_MESSAGES = 32  # a count further behind its stream than this belongs to a restart
+# In seconds: the gap that is left at a restart, and the least jump of a stamp that shows one.
+MIN_PAUSE = 1.0
 
 
 @dataclass(slots=True)
-class Track:
-    """One stream within a run."""
+class StreamProgress:
+    """How far one stream has come within a run of the counter."""
 
     rate: float
-    samples: int
-    head: float
-    lead: float  # of its latest stamp over its position; NaN with no stamps
-    counts: list[int] = field(default_factory=list)
-    first: float = -math.inf
+    packet_samples: int
+    end_position: float  # the highest so far
+    stamp_offset: float  # time − position of its latest packet; NaN with no stamps
+    recent_counts: list[int] = field(default_factory=list)
+    first_position: float = -math.inf
 
 
 @dataclass(slots=True)
-class Run:
-    """From one restart to the next. Positions are seconds since the counter was 0."""
+class CounterRun:
+    """The counter from one restart to the next."""
 
-    start: float  # the sample time at position `first`
-    first: float
-    head: float
-    tracks: dict[int, Track] = field(default_factory=dict)
+    start: float
+    first_position: float
+    end_position: float  # the highest of any stream
+    streams: dict[int, StreamProgress] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
-class CounterClock:
+class CounterSequencer:
     """Equal counts get equal times. Stamps only say when a run began, and show pauses and drift."""
 
-    counts: str
+    counts: str  # as in `PayloadSettings`
     wait: float
-    runs: list[Run] = field(default_factory=list)  # the newest, and for a while the one before
-    strays: dict[int, Strays] = field(default_factory=dict)
-    lags: list[float] = field(default_factory=list)
+    runs: list[CounterRun] = field(default_factory=list)  # the newest, and for a while the last
+    jumps: dict[int, ClockJumpDetector] = field(default_factory=dict)  # by stream
+    recent_offsets: list[float] = field(default_factory=list)
     # Each stream's latest stamp, with the time and the position of the packet that had it.
-    stamps: dict[int, tuple[float, float, float]] = field(default_factory=dict)
+    latest_stamps: dict[int, tuple[float, float, float]] = field(default_factory=dict)
 
     @property
-    def lag(self) -> float:
-        """How far the device's clock is ahead of the counter."""
-        return median(self.lags) if self.lags else 0.0
+    def clock_offset(self) -> float:
+        """Device time − sample time, as the median over the last few packets."""
+        return median(self.recent_offsets) if self.recent_offsets else 0.0
 
     def place(self, stream: int, packet: Packet, received: float, dropped: Tally) -> list[Block]:
-        strays, position = self.strays.setdefault(stream, Strays()), self._position(packet)
-        self._refine(stream, packet, position)
+        """Take a packet, and return those whose times are now known."""
+        jump, position = self.jumps.setdefault(stream, ClockJumpDetector()), self._position(packet)
+        self._extrapolate_repeated_stamp(stream, packet, position)
         if not self.runs:
-            self._restart(packet, received)
+            self._start_run(packet, received)
         elif self._run_of(stream, packet) is None:
-            if not strays.confirm(packet, position, self._reach(packet), dropped):
+            if not jump.add(packet, position, self._tolerance(packet), dropped):
                 return []
-            *strays.packets, packet = sorted(strays.packets, key=self._position)
-            self._jump(stream, strays.packets[0], received)
+            *jump.outliers, packet = sorted(jump.outliers, key=self._position)
+            self._follow_jump(stream, jump.outliers[0], received)
         blocks = []
-        # Another stream may have confirmed the restart that this one's strays belong to.
-        for each in (*strays.take(), packet):
+        # Another stream may have confirmed the restart that this one's outliers belong to.
+        for each in (*jump.take(), packet):
             if run := self._run_of(stream, each):
                 blocks.append(self._accept(run, stream, each))
             else:
@@ -72,16 +80,16 @@ class CounterClock:
         return blocks
 
     def flush(self, dropped: Tally) -> None:
-        for strays in self.strays.values():
-            strays.drop(dropped)
+        for jump in self.jumps.values():
+            jump.drop(dropped)
 
-    def _refine(self, stream: int, packet: Packet, position: float) -> None:
-        """While a coarse or stopped clock repeats its stamp, the counter tells the time."""
-        stamp, time, before = self.stamps.get(stream, (math.nan, 0.0, 0.0))
+    def _extrapolate_repeated_stamp(self, stream: int, packet: Packet, position: float) -> None:
+        """While a coarse or stopped clock repeats its stamp, advance `packet.time` by the count."""
+        stamp, time, previous = self.latest_stamps.get(stream, (math.nan, 0.0, 0.0))
         if packet.stamp == stamp:
-            is_near = abs(position - before) <= self._reach(packet)
-            packet.time = time + (position - before if is_near else packet.seconds)
-        self.stamps[stream] = packet.stamp, packet.time, position
+            is_near = abs(position - previous) <= self._tolerance(packet)
+            packet.time = time + (position - previous if is_near else packet.seconds)
+        self.latest_stamps[stream] = packet.stamp, packet.time, position
 
     def _position(self, packet: Packet) -> float:
         count = packet.count or 0
@@ -89,72 +97,79 @@ class CounterClock:
             return count * packet.samples / packet.rate
         return (count - (packet.samples if self.counts == "samples_sent" else 0)) / packet.rate
 
-    def _reach(self, packet: Packet) -> float:
+    def _tolerance(self, packet: Packet) -> float:
+        """In seconds, how far a packet may lie from a run and still belong to it."""
         return self.wait + 2 * packet.seconds
 
-    def _continues(self, track: Track | None, packet: Packet) -> bool:
-        """Whether `packet` can follow `track`, if any number of messages may have been lost."""
-        if track is None:
+    def _continues(self, progress: StreamProgress | None, packet: Packet) -> bool:
+        """Whether `packet` can follow `progress`, if any number of messages may have been lost."""
+        if progress is None:
             return True
-        position = self._position(packet)
+        position, end, seconds = self._position(packet), progress.end_position, packet.seconds
         return (
-            packet.rate == track.rate
-            and (self.counts != "messages" or packet.samples == track.samples)
-            and packet.count not in track.counts
-            and position >= track.head - min(self._reach(packet), OVERTAKEN * packet.seconds)
-            and position >= min(track.first, track.head - REORDERED * packet.seconds)
-            and not abs(packet.time - position - track.lead) > PAUSE + packet.seconds
+            packet.rate == progress.rate
+            and (self.counts != "messages" or packet.samples == progress.packet_samples)
+            and packet.count not in progress.recent_counts
+            and position >= end - min(self._tolerance(packet), MAX_LATE_MESSAGES * seconds)
+            and position >= min(progress.first_position, end - MAX_REORDERED_MESSAGES * seconds)
+            and not abs(packet.time - position - progress.stamp_offset) > MIN_PAUSE + seconds
         )
 
-    def _run_of(self, stream: int, packet: Packet) -> Run | None:
-        position, reach = self._position(packet), self._reach(packet)
+    def _run_of(self, stream: int, packet: Packet) -> CounterRun | None:
+        """The run that `packet` continues best, if any."""
+        position, tolerance = self._position(packet), self._tolerance(packet)
         nearest, least = None, math.inf
-        runs, newest = self.runs, self.runs[-1].tracks.get(stream)
-        # A clock that comes back must not return a stream to the run that it has counted on from.
+        runs, newest = self.runs, self.runs[-1].streams.get(stream)
+        # When a clock jumps and comes back, a stream that counts on must not rejoin the older run.
         if (
             newest
             and not math.isnan(packet.time)
-            and -packet.seconds < position - newest.head < reach
+            and -packet.seconds < position - newest.end_position < tolerance
         ):
             runs = runs[-1:]
         for run in runs:
-            track = run.tracks.get(stream)
-            distance = abs(position - (track.head if track else run.first))
-            is_within = run.first - reach <= position <= run.head + reach
-            # A stream that has reached the newer run stays there, bar a straggler from far away.
-            is_next = track is not None and distance <= REORDERED * packet.seconds
-            if is_within and (is_next or distance <= least) and self._continues(track, packet):
+            progress = run.streams.get(stream)
+            distance = abs(position - (progress.end_position if progress else run.first_position))
+            is_within = run.first_position - tolerance <= position <= run.end_position + tolerance
+            # A stream that has reached the newer run stays there, unless the packet is far from it.
+            is_next = progress is not None and distance <= MAX_REORDERED_MESSAGES * packet.seconds
+            if is_within and (is_next or distance <= least) and self._continues(progress, packet):
                 nearest, least = run, distance
         return nearest
 
-    def _jump(self, stream: int, packet: Packet, received: float) -> None:
+    def _follow_jump(self, stream: int, packet: Packet, received: float) -> None:
         run, position = self.runs[-1], self._position(packet)
-        is_ahead = position > run.head and run.start + position - run.first < MAX_TIME
-        if is_ahead and self._continues(run.tracks.get(stream), packet):
-            run.head = position  # an outage, through which the counter ran on
+        is_ahead = (
+            position > run.end_position and run.start + position - run.first_position < MAX_TIME
+        )
+        if is_ahead and self._continues(run.streams.get(stream), packet):
+            run.end_position = position  # an outage, through which the counter ran on
         else:
-            self._restart(packet, received)
+            self._start_run(packet, received)
 
-    def _restart(self, packet: Packet, received: float) -> None:
-        # From a whole second, windows cut a record alike whenever it arrives.
-        start = (received // 1 if math.isnan(packet.time) else packet.time) - self.lag
+    def _start_run(self, packet: Packet, received: float) -> None:
+        # Starting on a whole second puts the windows at the same samples whenever they arrive.
+        start = (received // 1 if math.isnan(packet.time) else packet.time) - self.clock_offset
         for run in self.runs[-1:]:
-            start = max(start, run.start + run.head - run.first + PAUSE + 2 * packet.seconds)
+            end = run.start + run.end_position - run.first_position
+            start = max(start, end + MIN_PAUSE + 2 * packet.seconds)
         position = self._position(packet)
-        self.runs = [*self.runs[-1:], Run(start, position, position)]
+        self.runs = [*self.runs[-1:], CounterRun(start, position, position)]
 
-    def _accept(self, run: Run, stream: int, packet: Packet) -> Block:
+    def _accept(self, run: CounterRun, stream: int, packet: Packet) -> Block:
         position = self._position(packet)
-        if (track := run.tracks.get(stream)) is None:
-            track = Track(packet.rate, packet.samples, position, 0.0, first=position)
-            run.tracks[stream] = track
-        track.head, track.lead = max(track.head, position + packet.seconds), packet.time - position
-        track.counts = [*track.counts[1 - COUNTS_REMEMBERED :], packet.count or 0]
-        run.head = max(run.head, track.head)
-        start = run.start + (position - run.first)
+        if (progress := run.streams.get(stream)) is None:
+            progress = StreamProgress(packet.rate, packet.samples, position, 0.0, [], position)
+            run.streams[stream] = progress
+        progress.end_position = max(progress.end_position, position + packet.seconds)
+        progress.stamp_offset = packet.time - position
+        progress.recent_counts.append(packet.count or 0)
+        del progress.recent_counts[:-COUNTS_REMEMBERED]
+        run.end_position = max(run.end_position, progress.end_position)
+        start = run.start + (position - run.first_position)
         if run is self.runs[-1]:
-            if stream == min(run.tracks) and not math.isnan(packet.time):
-                self.lags = [*self.lags[-8:], packet.time - start]
-            if run.head - run.first > 2 * self._reach(packet):
+            if stream == min(run.streams) and not math.isnan(packet.time):
+                self.recent_offsets = [*self.recent_offsets[-8:], packet.time - start]
+            if run.end_position - run.first_position > 2 * self._tolerance(packet):
                 del self.runs[:-1]
         return block_of(start, [packet])

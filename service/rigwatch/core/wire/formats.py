@@ -47,7 +47,7 @@ _NOT_FINITE = re.compile(NOT_FINITE.pattern.encode(), re.IGNORECASE)
 _ERROR_AT = re.compile(r"\(byte (\d+)\)")
 
 
-class Layout(Protocol):
+class BinaryLayout(Protocol):
     """The keys of a payload's table that say how its bytes are laid out."""
 
     header: tuple[str, ...]
@@ -57,11 +57,14 @@ class Layout(Protocol):
 
 
 @dataclass(frozen=True)
-class Format:
-    """`keys` are those of `Layout` that it reads. The rest are defaults that it brings: the path to
-    a channel's readings, the path to the stamp, and the stamp's unit."""
+class PayloadFormat:
+    """An encoding of messages. `read` gives a message's records.
 
-    read: Callable[[bytes, Layout], list[Any]]
+    `keys` are the settings that only this format has. `field`, `time` and `time_unit` are its
+    defaults for the path to a channel's readings, the path to the stamp, and the stamp's unit.
+    """
+
+    read: Callable[[bytes, BinaryLayout], list[Any]]
     keys: tuple[str, ...] = ()
     field: str | None = None
     time: str | None = None
@@ -69,6 +72,7 @@ class Format:
 
 
 def load_json(payload: bytes) -> Any:
+    """JSON within the limits, with None for words such as `nan`. Raises `Rejected`."""
     check_json(payload)
     text = payload.removeprefix(codecs.BOM_UTF8)
     try:
@@ -76,7 +80,7 @@ def load_json(payload: bytes) -> Any:
             return msgspec.json.decode(text)
         except msgspec.DecodeError as error:
             at = _ERROR_AT.search(str(error))
-            # Only a message that failed at such a word pays for the search.
+            # The slow replacement is tried only if the error lies at a word such as `nan`.
             if not (at and _NOT_FINITE.search(text, max(0, int(at[1]) - 8), int(at[1]) + 8)):
                 raise
             return msgspec.json.decode(_with_nulls(text))
@@ -93,7 +97,7 @@ def _with_nulls(text: bytes) -> bytes:
     return b"".join(parts)
 
 
-def json_records(payload: bytes, layout: Layout) -> list[Any]:
+def json_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
     """One JSON value, or each member of an array of objects or arrays."""
     value = load_json(payload)
     is_batch = isinstance(value, list) and value and isinstance(value[0], dict | list)
@@ -110,7 +114,7 @@ def _binary_layout(
     return [name for _, name in words], header, np.dtype(order + NUMBER_TYPES[values])
 
 
-def binary_records(payload: bytes, layout: Layout) -> list[Any]:
+def binary_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
     """The header's fields by name, and `values` as float64."""
     names, header, dtype = _binary_layout(layout.header, layout.values, layout.byte_order)
     row = dtype.itemsize * layout.interleaved
@@ -127,7 +131,7 @@ def binary_records(payload: bytes, layout: Layout) -> list[Any]:
     return [record]
 
 
-def line_records(payload: bytes, layout: Layout) -> list[Any]:
+def line_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
     """For each line of line protocol: its tags and fields by name, `measurement` and `time`."""
     at_most(payload.rstrip().count(b"\n") + 1, MAX_RECORDS, "lines")
     at_most(payload.count(b"="), MAX_FIELDS, "tags and fields")
@@ -143,25 +147,27 @@ def _line_record(line: str) -> dict[str, Any]:
     if parts is None:
         raise Rejected("malformed", f"not line protocol: {line[:80]!r}")
     measurement, tags, fields, stamp = parts.groups()
-    record: dict[str, Any] = {_plain(key): _plain(value) for key, value in _TAG.findall(tags)}
+    record: dict[str, Any] = {_unescape(key): _unescape(value) for key, value in _TAG.findall(tags)}
     for key, value in _FIELD.findall(fields):
         if value[0] == '"':
             value = _ESCAPE_IN_TEXT.sub(r"\1", value[1:-1])
         elif value[-1] in "iu":
             value = value[:-1]
-        record[_plain(key)] = value
-    record["measurement"] = _plain(measurement)
+        record[_unescape(key)] = value
+    record["measurement"] = _unescape(measurement)
     if stamp:
         record["time"] = int(stamp)
     return record
 
 
-def _plain(name: str) -> str:
+def _unescape(name: str) -> str:
     return _ESCAPE.sub(r"\1", name) if "\\" in name else name
 
 
 FORMATS = {
-    "json": Format(json_records),
-    "binary": Format(binary_records, ("header", "values", "interleaved", "byte_order"), "values"),
-    "line": Format(line_records, time="time", time_unit="ns"),
+    "json": PayloadFormat(json_records),
+    "binary": PayloadFormat(
+        binary_records, ("header", "values", "interleaved", "byte_order"), "values"
+    ),
+    "line": PayloadFormat(line_records, time="time", time_unit="ns"),
 }

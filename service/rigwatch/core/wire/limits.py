@@ -48,11 +48,13 @@ class Rejected(InputError):
 
 
 def at_most(count: int, limit: int, what: str) -> None:
+    """Refuse a message that has more than `limit` of `what`."""
     if count > limit:
         raise Rejected("too_many_samples", f"{count:,} {what} in a message; the limit is {limit:,}")
 
 
 def missing(what: str, record: object) -> Rejected:
+    """The refusal of a record that lacks `what`, with the paths that it does have."""
     paths = list(islice(_paths(record), 20))
     return Rejected("missing_field", f"the message has no {what}; its paths are {paths!s:.300}")
 
@@ -77,7 +79,7 @@ def check_size(payload: bytes) -> None:
 
 
 def check_json(payload: bytes) -> None:
-    """Refuse JSON that is too deep or too full, before any of it becomes objects."""
+    """Refuse JSON that is nested too deeply or has too many values, before it is parsed."""
     if len(payload) > MAX_VALUES:
         at_most(payload.count(b",") + 1, MAX_VALUES, "values")
     # Setting bit 5 turns [ into {. A message with few of either needs no closer look.

@@ -1,24 +1,37 @@
 """Records to packets, by the paths in a rig's settings."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from statistics import median_high
 from typing import Any
 
-from rigwatch.core.wire.formats import FORMATS
-from rigwatch.core.wire.history import TICKS_IN_A_SECOND
-from rigwatch.core.wire.limits import Rejected, checked_rate, checked_time, missing
-from rigwatch.core.wire.packets import Packet
+from rigwatch.core.wire.formats import FORMATS, load_json
+from rigwatch.core.wire.limits import (
+    MAX_VALUES,
+    Rejected,
+    at_most,
+    checked_rate,
+    checked_time,
+    missing,
+)
+from rigwatch.core.wire.packets import TEMPERATURE, Packet
 from rigwatch.core.wire.settings import RIG, PayloadSettings, SourceSettings
-from rigwatch.core.wire.values import count_of, exact_number, packet_of, reading
+from rigwatch.core.wire.stamp_diagnostics import UNITS_PER_SECOND
+from rigwatch.core.wire.topics import matches
+from rigwatch.core.wire.values import packet_of, parse_count, parse_exact, parse_reading
 
 _ABSENT: Any = object()
 
 
-@dataclass(frozen=True, slots=True)
-class Stream:
-    """The channels that arrive in the same messages."""
+@dataclass(frozen=True)
+class StreamMapping:
+    """Where to find one stream: the channels that arrive in the same messages.
+
+    `fields` has each channel's path, and `where` the values that a record must have, by path.
+    """
 
     topic: str
     where: dict[str, str]
@@ -27,11 +40,18 @@ class Stream:
     layout: PayloadSettings
 
     @property
-    def is_slow(self) -> bool:
-        """Whether this is a thermometer alone, whose messages need neither rate nor time."""
-        return len(self.fields) == 1 and "temperature" in self.fields
+    def is_temperature(self) -> bool:
+        """Whether this is the temperature alone, whose messages need neither rate nor time."""
+        return len(self.fields) == 1 and TEMPERATURE in self.fields
 
-    def takes(self, record: Any) -> bool:
+    @cached_property
+    def takes_rows(self) -> bool:
+        """Whether a message that is a JSON array holds the rows of one record, and is no batch."""
+        has_star = any(path.partition(".")[0] == "*" for path in self.fields.values())
+        return has_star and self.layout.format == "json"
+
+    def accepts(self, record: Any) -> bool:
+        """Whether `record` passes the `where` filters."""
         for path, wanted in self.where.items():
             found = _find(record, path)
             if not isinstance(found, str | int) or str(found) != wanted:
@@ -47,26 +67,26 @@ class Stream:
             raise missing(" or ".join(self.fields.values()), record)
         packet = packet_of(channels | dict.fromkeys(absent), self._rate(record))
         stamp = layout.time_path
-        if stamp and not (self.is_slow and _find(record, stamp) is _ABSENT):
+        if stamp and not (self.is_temperature and _find(record, stamp) is _ABSENT):
             before = (packet.samples - 1) / packet.rate if layout.stamp == "last" else 0
             packet.stamp = self._seconds(record, stamp)
             packet.time = checked_time(packet.stamp - before)
-        if layout.counter and not self.is_slow:
-            packet.count = count_of(layout.counter, _need(record, layout.counter))
+        if layout.counter and not self.is_temperature:
+            packet.count = parse_count(layout.counter, _require(record, layout.counter))
         return packet
 
     def _rate(self, record: Any) -> float:
         layout = self.layout
         path = layout.rate or layout.interval
-        if path is None or (_find(record, path) is _ABSENT and (self.rate or self.is_slow)):
+        if path is None or (_find(record, path) is _ABSENT and (self.rate or self.is_temperature)):
             return checked_rate(self.rate or 1.0)
-        value = reading(path, _need(record, path), "bad_rate")
+        value = parse_reading(path, _require(record, path), "bad_rate")
         if layout.interval:
             value = float(f"{1 / value:.12g}") if value else math.inf
         return checked_rate(value)
 
     def _seconds(self, record: Any, path: str) -> float:
-        layout, stamp = self.layout, _need(record, path)
+        layout, stamp = self.layout, _require(record, path)
         if isinstance(stamp, str) and ":" in stamp:
             try:
                 moment = datetime.fromisoformat(stamp)
@@ -75,15 +95,15 @@ class Stream:
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         unit = layout.time_unit or FORMATS[layout.format].time_unit
         # Whole numbers stay whole until this one, correctly rounded, division.
-        seconds = exact_number(path, stamp) / TICKS_IN_A_SECOND[unit]
+        seconds = parse_exact(path, stamp) / UNITS_PER_SECOND[unit]
         if layout.nanoseconds:
-            seconds += exact_number(layout.nanoseconds, _need(record, layout.nanoseconds)) / 1e9
+            seconds += parse_exact(layout.nanoseconds, _require(record, layout.nanoseconds)) / 1e9
         return seconds
 
 
-def streams_of(rig: str, source: SourceSettings) -> list[Stream]:
+def streams_of(rig: str, source: SourceSettings) -> list[StreamMapping]:
     """The rig's channels, grouped by the messages that carry them."""
-    layout, streams = source.payload, list[Stream]()
+    layout, streams = source.payload, list[StreamMapping]()
     for name, channel in source.channels.items():
         topic = (channel.topic or layout.topic).replace(RIG, rig)
         where = {k: str(v).replace(RIG, rig) for k, v in (layout.where | channel.where).items()}
@@ -91,9 +111,40 @@ def streams_of(rig: str, source: SourceSettings) -> list[Stream]:
         key = (topic, where, rate)
         stream = next((s for s in streams if (s.topic, s.where, s.rate) == key), None)
         if stream is None:
-            streams.append(stream := Stream(topic, where, {}, rate, layout))
+            streams.append(stream := StreamMapping(topic, where, {}, rate, layout))
         stream.fields[name] = source.field_of(name)
     return streams
+
+
+def read_packets(
+    streams: Sequence[StreamMapping], topic: str, payload: bytes
+) -> list[tuple[int, Packet]]:
+    """The packets in one message, each with the number of its stream. Raises `Rejected`."""
+    listening = [(k, each) for k, each in enumerate(streams) if matches(each.topic, topic)]
+    if not listening:
+        return []
+    if any(each.takes_rows for each in streams):
+        records = [load_json(payload)]
+    else:
+        records = FORMATS[streams[0].layout.format].read(payload, streams[0].layout)
+    packets, values, absent = [], 0, None
+    for record in records:
+        for number, stream in listening:
+            if not stream.accepts(record):
+                continue
+            try:
+                packets.append((number, packet := stream.read(record)))
+            except Rejected as error:
+                # A batch may hold other measurements, and the temperature may be left out.
+                if error.reason != "missing_field":
+                    raise
+                absent = absent or error
+            else:
+                values += packet.samples * len(packet.columns)
+                at_most(values, MAX_VALUES, "values")
+    if absent and not packets:
+        raise absent
+    return packets
 
 
 def _find(record: Any, path: str) -> Any:
@@ -122,7 +173,7 @@ def _column(rows: list[Any], path: str) -> Any:
     return [None if value is _ABSENT else value for value in found]
 
 
-def _need(record: Any, path: str) -> Any:
+def _require(record: Any, path: str) -> Any:
     if (value := _find(record, path)) is _ABSENT:
         raise missing(path, record)
     return value

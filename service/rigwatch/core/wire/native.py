@@ -6,7 +6,7 @@ from rigwatch.core.samples import Block, is_channel
 from rigwatch.core.wire.formats import load_json
 from rigwatch.core.wire.limits import Rejected, checked_rate, checked_time, missing
 from rigwatch.core.wire.packets import Packet
-from rigwatch.core.wire.values import count_of, packet_of, reading
+from rigwatch.core.wire.values import packet_of, parse_count, parse_reading
 
 
 def encode(block: Block, seq: int | None = None) -> bytes:
@@ -28,8 +28,8 @@ def decode(payload: bytes) -> Packet:
     for key in ("t0", "rate"):
         if key not in fields:
             raise missing(key, fields)
-    packet = packet_of(channels, checked_rate(reading("rate", fields["rate"], "bad_rate")))
-    packet.stamp = packet.time = checked_time(reading("t0", fields["t0"], "bad_time"))
+    packet = packet_of(channels, checked_rate(parse_reading("rate", fields["rate"], "bad_rate")))
+    packet.stamp = packet.time = checked_time(parse_reading("t0", fields["t0"], "bad_time"))
     if fields.get("seq") is not None:
-        packet.count = count_of("seq", fields["seq"])
+        packet.count = parse_count("seq", fields["seq"])
     return packet

@@ -1,4 +1,4 @@
-"""The readings of one message, before they have a place in time."""
+"""The readings of one message, before their sample times are known."""
 
 import math
 import struct
@@ -10,40 +10,49 @@ import numpy as np
 from rigwatch.core.samples import Array, Block, Tally, tally
 from rigwatch.core.wire.limits import MAX_HELD_SAMPLES
 
-MISSING = struct.pack("d", math.nan)
-STRAYS_THAT_CONFIRM = 3
-REORDERED = 8  # messages by which a stream may be out of order where its counter falls
+NAN_BYTES = struct.pack("d", math.nan)
+TEMPERATURE = "temperature"
+OUTLIERS_FOR_JUMP = 3
+# A count that falls by up to this many messages is out of order. A larger fall is a restart.
+MAX_REORDERED_MESSAGES = 8
+
+# A block on its stream's nominal grid, and the clock offset there: device time − nominal time.
+BlockWithOffset = tuple[Block, float]
 
 
 @dataclass(slots=True)
 class Packet:
-    """Equally long columns of float64, as bytes: cheap to join, and plain data in a snapshot."""
+    """One message's readings for one stream, which is a set of channels that are sent together.
+
+    The columns are equally long float64 arrays as bytes, which are cheap to join and to store.
+    """
 
     columns: dict[str, bytes]
     samples: int
     rate: float
     time: float = math.nan  # of the first sample, by the device's clock
     count: int | None = None
-    twin: bool = False  # the same bytes came before: a repeat, or an equal sample
-    shuffled: bool = False  # its order of arrival was not that of its stamp
+    maybe_duplicate: bool = False  # the same bytes came before, but may be a new, equal reading
+    was_reordered: bool = False  # sorting by stamp moved it from its order of arrival
     stamp: float = math.nan  # as it was sent, in seconds
-    tick: float = 0.0  # the resolution of the stamp, if several packets fit in it
+    stamp_resolution: float = 0.0  # in seconds, if that is longer than the packet; else 0
 
     @property
     def seconds(self) -> float:
         return self.samples / self.rate
 
 
-def is_too_much(held: Sequence[Packet], most: int) -> bool:
-    return len(held) >= most or sum(packet.samples for packet in held) > MAX_HELD_SAMPLES
+def is_queue_full(queue: Sequence[Packet], max_packets: int) -> bool:
+    return len(queue) >= max_packets or sum(packet.samples for packet in queue) > MAX_HELD_SAMPLES
 
 
-def overtaking(seconds: float) -> float:
-    """How far a packet this long may get ahead of others. Further, the clock may have jumped."""
-    return max(2.0, 5 * seconds)
+def max_reordering_seconds(packet_seconds: float) -> float:
+    """How far reordering can put a packet ahead of its stream. Further, the clock has jumped."""
+    return max(2.0, 5 * packet_seconds)
 
 
 def array_of(*columns: bytes) -> Array:
+    """The columns end to end, as a writable array."""
     return np.frombuffer(bytearray().join(columns), np.float64)
 
 
@@ -53,7 +62,7 @@ def block_of(start: float, packets: Sequence[Packet]) -> Block:
     if len(packets) > 1:
         names = dict.fromkeys(name for packet in packets for name in packet.columns)
         columns = {
-            name: b"".join([p.columns.get(name) or MISSING * p.samples for p in packets])
+            name: b"".join([p.columns.get(name) or NAN_BYTES * p.samples for p in packets])
             for name in names
         }
     channels = {name: array_of(column) for name, column in columns.items()}
@@ -61,23 +70,28 @@ def block_of(start: float, packets: Sequence[Packet]) -> Block:
 
 
 @dataclass(slots=True)
-class Strays:
-    """Packets far from where the stream is. One is a wild stamp; several that agree are a jump."""
+class ClockJumpDetector:
+    """Tells a jump of a clock or counter from an isolated wrong stamp or count.
 
-    packets: list[Packet] = field(default_factory=list)
-    position: float = 0.0
+    It collects the packets that lie far from their stream. `OUTLIERS_FOR_JUMP` of them in a row
+    that lie near each other are a jump. Fewer are dropped as `stray`.
+    """
 
-    def confirm(self, packet: Packet, position: float, reach: float, dropped: Tally) -> bool:
-        """Keep `packet`, and say whether the stream has really moved to it."""
-        if abs(position - self.position) > reach:
+    outliers: list[Packet] = field(default_factory=list)
+    position: float = 0.0  # of the latest outlier, in seconds
+
+    def add(self, packet: Packet, position: float, tolerance: float, dropped: Tally) -> bool:
+        """Keep an outlier, and return whether the stream has jumped to its `position`."""
+        if abs(position - self.position) > tolerance:
             self.drop(dropped)
-        self.packets.append(packet)
+        self.outliers.append(packet)
         self.position = position
-        return len(self.packets) >= STRAYS_THAT_CONFIRM
+        return len(self.outliers) >= OUTLIERS_FOR_JUMP
 
     def take(self) -> list[Packet]:
-        packets, self.packets = self.packets, []
-        return packets
+        """Remove and return the outliers."""
+        outliers, self.outliers = self.outliers, []
+        return outliers
 
     def drop(self, dropped: Tally) -> None:
         tally(dropped, "stray", sum(packet.samples for packet in self.take()))

@@ -7,26 +7,26 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rigwatch.core.samples import Array
 
-REACH = 16  # samples on either side
+HALF_WIDTH = 16  # samples on either side
 _BETA = 9.5
 _PHASES = 1024
-_TAPS = np.arange(1 - REACH, REACH + 1)
+_TAPS = np.arange(1 - HALF_WIDTH, HALF_WIDTH + 1)
 
 
 @cache
 def _kernels() -> Array:
     distance = _TAPS - np.linspace(0, 1, _PHASES + 1)[:, None]
-    kernels: Array = np.sinc(distance) * np.i0(_BETA * np.sqrt(1 - (distance / REACH) ** 2))
+    kernels: Array = np.sinc(distance) * np.i0(_BETA * np.sqrt(1 - (distance / HALF_WIDTH) ** 2))
     # An exact sum of 1 keeps a large static value from leaking into the signal.
     kernels /= kernels.sum(axis=1, keepdims=True)
     return kernels
 
 
 def interpolate(values: Array, positions: Array, tolerance: float) -> Array:
-    """`values` at rising fractional indices, each at least `REACH` from both ends.
+    """`values` at rising fractional indices, each at least `HALF_WIDTH` from both ends.
 
     Positions within `tolerance` of whole numbers give the samples themselves. Otherwise, a NaN
-    spoils the `REACH` samples on either side of it.
+    makes NaN of the `HALF_WIDTH` samples on either side of it.
     """
     nearest = np.rint(positions)
     if np.abs(positions - nearest).max() <= tolerance:
@@ -40,6 +40,10 @@ def interpolate(values: Array, positions: Array, tolerance: float) -> Array:
     kernels = _kernels()[row]
     kernels += (_kernels()[row + 1] - kernels) * (phase - row)[:, None]
     if is_shift:
-        return np.correlate(values[first[0] : first[0] + len(first) + 2 * REACH - 1], kernels[0])
-    result: Array = np.einsum("ij,ij->i", sliding_window_view(values, 2 * REACH)[first], kernels)
+        return np.correlate(
+            values[first[0] : first[0] + len(first) + 2 * HALF_WIDTH - 1], kernels[0]
+        )
+    result: Array = np.einsum(
+        "ij,ij->i", sliding_window_view(values, 2 * HALF_WIDTH)[first], kernels
+    )
     return result

@@ -14,7 +14,7 @@ DEFAULT_TOPIC = f"rigwatch/{RIG}/samples"
 
 
 def _topic(topic: str) -> str:
-    # A shared subscription deals a rig's messages out among its members, and we need them all.
+    # A shared subscription would split a rig's messages among subscribers, and we need them all.
     if topic.startswith("$share/"):
         topic = topic.removeprefix("$share/").partition("/")[2]
         if not topic:
@@ -42,13 +42,13 @@ def _header_field(entry: str) -> str:
     return entry
 
 
-def _by_path(table: object) -> object:
+def _flatten(table: object) -> object:
     """TOML reads `a.b = 1` as a table within a table."""
     if not isinstance(table, dict):
         return table
     paths: dict[str, object] = {}
     for key, value in table.items():
-        if isinstance(inner := _by_path(value), dict):
+        if isinstance(inner := _flatten(value), dict):
             paths |= {f"{key}.{path}": each for path, each in inner.items()}
         else:
             paths[key] = value
@@ -56,7 +56,7 @@ def _by_path(table: object) -> object:
 
 
 Topic = Annotated[str, AfterValidator(_topic)]
-Where = Annotated[dict[str, str | int], BeforeValidator(_by_path)]
+Where = Annotated[dict[str, str | int], BeforeValidator(_flatten)]
 
 
 class ChannelSettings(Settings):
@@ -81,7 +81,7 @@ class ChannelSettings(Settings):
 
     @field_validator("scale")
     @classmethod
-    def _keeps_the_signal(cls, scale: float) -> float:
+    def _is_not_zero(cls, scale: float) -> float:
         if scale == 0:
             raise ValueError("a scale of 0 would erase the channel")
         return scale
@@ -141,7 +141,7 @@ class PayloadSettings(Settings):
         return self.time or FORMATS[self.format].time
 
     @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
+    def _keys_are_consistent(self) -> Self:
         unused = {key for each in FORMATS.values() for key in each.keys}
         if self.format == NATIVE:
             unused |= _DEVICE_KEYS
@@ -193,7 +193,7 @@ class SourceSettings(Settings):
         return channels
 
     @model_validator(mode="after")
-    def _can_be_read(self) -> Self:
+    def _is_complete(self) -> Self:
         payload = self.payload
         if self.max_rigs and not all(RIG in topic for topic in self.topic_patterns()):
             raise ValueError(f"with `max_rigs`, every topic needs {RIG} as one of its levels")

@@ -6,28 +6,31 @@ import numpy as np
 
 from rigwatch.core.samples import Block, Tally, tally
 
-MOST_DOUBT = 0.15  # samples
+MAX_STANDARD_ERROR = 0.15  # of a stream's clock offset, in samples
 STAMPS_REMEMBERED = 128
 
 
 @dataclass(slots=True)
-class SkewGuard:
-    """For streams that meet by their stamps alone. Jitter that they share does no harm."""
+class ChannelSkewCheck:
+    """For streams that are aligned by their stamps alone.
+
+    Jitter causes no skew if all streams have the same stamps, so such streams always pass.
+    """
 
     streams: int
     stamps: list[float] = field(default_factory=list)
-    shared: float = 1.0  # a running mean, which is 1 if each stamp comes once from every stream
+    shared_fraction: float = 1.0  # a moving average: 1 if every stream sends each stamp, else 0
 
-    def note(self, stamp: float) -> None:
-        # Whichever stream brings a stamp first has no match for it.
+    def add_stamp(self, stamp: float) -> None:
+        # Of n streams that share a stamp, only n − 1 find it here.
         match = (stamp in self.stamps) * self.streams / (self.streams - 1)
-        self.shared += (match - self.shared) / (8 * self.streams)
+        self.shared_fraction += (match - self.shared_fraction) / (8 * self.streams)
         self.stamps.append(stamp)
         del self.stamps[:-STAMPS_REMEMBERED]
 
-    def checked(self, block: Block, doubt: float, dropped: Tally) -> Block:
-        """`block`, or as many missing samples if `doubt`, in seconds, is too much."""
-        if doubt * block.rate <= MOST_DOUBT or self.shared > 0.75:
+    def apply(self, block: Block, standard_error: float, dropped: Tally) -> Block:
+        """`block`, or as many NaN if its clock offset's `standard_error`, in seconds, is large."""
+        if standard_error * block.rate <= MAX_STANDARD_ERROR or self.shared_fraction > 0.75:
             return block
         tally(dropped, "unaligned", len(block))
         missing = {name: np.full(len(block), np.nan) for name in block.channels}

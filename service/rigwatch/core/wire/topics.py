@@ -27,15 +27,15 @@ def subscriptions(name: str, source: SourceSettings) -> tuple[str, ...]:
 
 
 def rig_of(source: SourceSettings, topic: str) -> str | None:
-    """The level of `topic` that the wildcard `{rig}` takes, if any. The sender chose this text."""
+    """The level of `topic` that the wildcard `{rig}` takes, if any. It is untrusted text."""
     for pattern in source.topic_patterns() if source.max_rigs else ():
         if matches(pattern.replace(RIG, "+"), topic):
             return topic.split("/")[pattern.split("/").index(RIG)] or None
     return None
 
 
-class DottedFilters:
-    """RabbitMQ delivers `a.b/c` as `a/b/c`. This undoes that, for the dots that filters spell."""
+class DottedTopicRestorer:
+    """RabbitMQ delivers `a.b/c` as `a/b/c`. This restores the dots that our filters have."""
 
     def __init__(self, filters: Collection[str]) -> None:
         self._filters = filters

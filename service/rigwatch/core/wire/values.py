@@ -19,7 +19,7 @@ NOT_FINITE = re.compile(
 _NUMBERS = list[float]
 
 
-def reading(name: str, value: Any, reason: Reason = "bad_value") -> float:
+def parse_reading(name: str, value: Any, reason: Reason = "bad_value") -> float:
     """A number, perhaps as text. Null, blank text and what is not finite are a missing sample."""
     try:
         if not isinstance(value, bool | np.ndarray):
@@ -32,23 +32,23 @@ def reading(name: str, value: Any, reason: Reason = "bad_value") -> float:
     raise Rejected(reason, f"{name} holds {value!r:.40}, which is no number{advice}")
 
 
-def exact_number(name: str, value: Any) -> float:
+def parse_exact(name: str, value: Any) -> float:
     """A stamp or count. It stays an int if it is whole, as a float64 would round nanoseconds."""
     if isinstance(value, str) and value.isdecimal() and len(value) <= 20:
         return int(value)
-    number = reading(name, value, "bad_time")
+    number = parse_reading(name, value, "bad_time")
     return value if isinstance(value, int) else number
 
 
-def count_of(name: str, value: Any) -> int:
-    count = exact_number(name, value)
+def parse_count(name: str, value: Any) -> int:
+    count = parse_exact(name, value)
     if not (0 <= count <= MAX_COUNT and count == int(count)):
         raise Rejected("bad_time", f"{name} is {value!r:.40}, not a whole number from 0")
     return int(count)
 
 
 def packet_of(channels: dict[str, Any], rate: float) -> Packet:
-    """Each channel's array or lone reading. A lone one is repeated to the length of the arrays."""
+    """A packet of each channel's array or single reading, which is repeated to the same length."""
     lengths = {name: len(x) for name, x in channels.items() if isinstance(x, list | np.ndarray)}
     samples = max(lengths.values()) if lengths else 1
     if lengths:
@@ -60,7 +60,9 @@ def packet_of(channels: dict[str, Any], rate: float) -> Packet:
         at_most(samples, MAX_SAMPLES, "samples of a channel")
         at_most(samples * len(channels), MAX_VALUES, "values")
     columns = {
-        name: _column(name, x) if name in lengths else struct.pack("d", reading(name, x)) * samples
+        name: _column(name, x)
+        if name in lengths
+        else struct.pack("d", parse_reading(name, x)) * samples
         for name, x in channels.items()
     }
     return Packet(columns, samples, rate)
@@ -72,5 +74,5 @@ def _column(name: str, values: Any) -> bytes:
     try:
         numbers = msgspec.convert(values, _NUMBERS)
     except msgspec.ValidationError:
-        numbers = [reading(name, value) for value in values]
+        numbers = [parse_reading(name, value) for value in values]
     return struct.pack(f"{len(numbers)}d", *numbers)  # in half of NumPy's time

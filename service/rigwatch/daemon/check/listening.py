@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 from paho.mqtt.client import MQTTMessage
 
 from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
-from rigwatch.core.wire.topics import DottedFilters
+from rigwatch.core.wire.topics import DottedTopicRestorer
 from rigwatch.daemon.check.broker import (
     BrokerReport,
     check_rig_names,
@@ -47,7 +47,7 @@ async def listen(config: Config, seconds: float) -> tuple[list[RigReport], Broke
     listeners = {rig: RigCheck(rig, settings) for rig, settings in router.rigs.items()}
     rejected: dict[str, str] = {}
     room = MAX_VALUES_KEPT
-    found, dotted = BrokerReport(), DottedFilters(router.filters)
+    found, dotted = BrokerReport(), DottedTopicRestorer(router.filters)
 
     async def receive(client: Connection) -> None:
         nonlocal room

@@ -1,0 +1,144 @@
+"""The schema of a decoder's snapshot, and its migrations.
+
+A snapshot is (version, settings, state). The settings are JSON, and the state is a snapshot of
+its own, which is read only if the settings are still the same.
+"""
+
+import math
+from dataclasses import dataclass
+
+import msgspec
+
+from rigwatch.core.errors import RigwatchError
+from rigwatch.core.snapshot.format import (
+    Fields,
+    RecordSchema,
+    SnapshotFormat,
+    migration,
+    pack_fields,
+)
+from rigwatch.core.wire.align import AlignerState
+from rigwatch.core.wire.buffers import BufferedSegment, ChannelBuffer, ZeroOrderHold
+from rigwatch.core.wire.clock_offset import ClockOffsetEstimator
+from rigwatch.core.wire.coarse_stamps import CoarseStampSequencer
+from rigwatch.core.wire.counter import CounterRun, CounterSequencer, StreamProgress
+from rigwatch.core.wire.drift_correction import ClockDriftCorrector
+from rigwatch.core.wire.jitter import JitterDetector
+from rigwatch.core.wire.joining import ChannelMessageJoiner
+from rigwatch.core.wire.packets import ClockJumpDetector, Packet
+from rigwatch.core.wire.skew import ChannelSkewCheck
+from rigwatch.core.wire.stamp_diagnostics import StampDiagnostics
+from rigwatch.core.wire.stamps import StampSequencer
+from rigwatch.core.wire.timing import TimingState
+from rigwatch.core.wire.unwrapping import CounterModulusEstimator, CounterUnwrapper, UnwrappedCount
+
+VERSION = 2  # Release 0.1.0 wrote 1.
+_SUBJECT = "a decoder's stored state"
+
+
+@dataclass
+class DecoderState:
+    """All that a decoder remembers."""
+
+    timing: TimingState
+    aligner: AlignerState
+    digests: dict[int, None]
+    ignored: int
+
+
+def _since_1(fields: str, **added: object) -> RecordSchema:
+    """A record that version 1 had too. A field that has been renamed is written `old>new`."""
+    names = [name.rpartition(">") for name in fields.split()]
+    renamed = {old: new for old, _, new in names if old}
+    return RecordSchema(" ".join(new for *_, new in names), {1: migration(renamed, **added)})
+
+
+def _decoder_from_1(old: Fields) -> Fields:
+    """Version 1 held the decoder's own fields among those of its timing."""
+    timing = dict(old["timing"])
+    own = {name: timing.pop(name) for name in ("digests", "ignored")}
+    return old | own | {"timing": timing}
+
+
+_FORMAT = SnapshotFormat(
+    DecoderState,
+    VERSION,
+    {
+        DecoderState: RecordSchema("timing aligner digests ignored", {1: _decoder_from_1}),
+        TimingState: _since_1(
+            "counter pairing>joiner guard>skew_check clocks>sequencers rates>nominal_rates "
+            "anchor>drift dropped diagnostics unwrappers coarse fallback_counter",
+            diagnostics={},
+            unwrappers={},
+            coarse=None,
+            fallback_counter=None,
+        ),
+        Packet: _since_1(
+            "columns samples rate time count twin>maybe_duplicate shuffled>was_reordered stamp "
+            "stamp_resolution",
+            stamp=math.nan,
+            stamp_resolution=0.0,
+        ),
+        ClockJumpDetector: _since_1("packets>outliers position"),
+        ChannelMessageJoiner: _since_1("channels wait waiting>pending"),
+        ChannelSkewCheck: _since_1("streams stamps shared>shared_fraction"),
+        ClockDriftCorrector: _since_1("shift end resume>resume_at"),
+        StampSequencer: _since_1(
+            "rate wait is_noisy test>jitter newest>newest_time strays>jump held>pending unchecked "
+            "origin index floor>min_residual last>last_output is_torn>needs_gap trend>offset"
+        ),
+        JitterDetector: _since_1("recent misses>mismatches"),
+        ClockOffsetEstimator: _since_1(
+            "level slope latest>latest_time weight>points mean_time mean_lag>mean_offset variance "
+            "covariance scatter>mean_absolute_error outliers restarts",
+            restarts=0,
+        ),
+        CounterSequencer: _since_1(
+            "counts wait runs strays>jumps lags>recent_offsets latest_stamps", latest_stamps={}
+        ),
+        CounterRun: _since_1("start first>first_position head>end_position tracks>streams"),
+        StreamProgress: _since_1(
+            "rate samples>packet_samples head>end_position lead>stamp_offset counts>recent_counts "
+            "first_position",
+            first_position=-math.inf,
+        ),
+        CounterUnwrapper: RecordSchema("counts wait modulus latest streams last_arrival"),
+        CounterModulusEstimator: RecordSchema("value is_confirmed open_fall previous_fall peak"),
+        UnwrappedCount: RecordSchema("end offset ambiguous_counts"),
+        StampDiagnostics: RecordSchema(
+            "stamps repeats repeated_seconds resolution first_readings intervals interval_seconds"
+        ),
+        CoarseStampSequencer: RecordSchema(
+            "rate wait is_joined stamp origin index pending pending_samples transitions "
+            "residual_range clock_offset output_end last_arrival lost_seconds has_repeated_losses"
+        ),
+        AlignerState: _since_1(
+            "epoch lanes>buffers lead>reference cursor>next_index done>output_end "
+            "longest>longest_block late_for>late_seconds lag>clock_offset slow>temperature"
+        ),
+        ChannelBuffer: _since_1(
+            "rate origin latest_start latest_first pieces>segments is_torn>needs_gap"
+        ),
+        BufferedSegment: _since_1("first stop time values follows_jump", follows_jump=False),
+        ZeroOrderHold: RecordSchema("times values end"),
+    },
+    _SUBJECT,
+)
+
+
+def pack(settings: str, state: DecoderState) -> bytes:
+    return msgspec.msgpack.encode((VERSION, settings, _FORMAT.pack(state)))
+
+
+def unpack(snapshot: bytes, settings: str) -> DecoderState | None:
+    """None if it was stored under other `settings`. Raises `RigwatchError` if it is damaged."""
+    try:
+        version, stored, state = msgspec.msgpack.decode(snapshot, type=tuple[int, str, bytes])
+        if version <= VERSION and msgspec.json.decode(stored) != msgspec.json.decode(settings):
+            return None
+        if version == 1:  # Its state was a bare pair, with no version of its own.
+            timing, aligner = msgspec.msgpack.decode(state, type=tuple[msgspec.Raw, msgspec.Raw])
+            state = pack_fields(1, {"timing": timing, "aligner": aligner})
+    except msgspec.DecodeError as error:
+        raise RigwatchError(f"{_SUBJECT} is damaged: {error}") from None
+    return _FORMAT.unpack(state)
