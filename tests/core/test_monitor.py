@@ -48,6 +48,13 @@ def eventful():
     return stream(replace(WARM, thermal=0.0), 85, faults, start=1767607200.25)
 
 
+@pytest.fixture(scope="module")
+def its_events(eventful):
+    events = watch(eventful)
+    assert len(life(events)) == 4
+    return as_json(events)
+
+
 @pytest.fixture
 def alarmed():
     """A monitor whose stiffness alert fires, and the samples still to come."""
@@ -126,8 +133,12 @@ def test_a_range_that_only_the_peaks_reach_is_blamed_once_and_never_the_structur
     ids=["one clipped peak", "too faint to refute", "too many new terms"],
 )
 def test_clipping_is_not_taken_for_the_structure(rig, at, seed):
-    events = watch(stream(rig, 55, [sensor("displacement", "clipped", at)], seed))
-    assert set(map(label, alerts(events))) <= {"fault displacement"}
+    """The rig is still judged: either its sensor is blamed, or a later change is found."""
+    faults = sensor("displacement", "clipped", at), times("x", 0.9, at=55)
+    events = watch(stream(rig, 70, faults, seed))
+    first = alerts(events)[0]
+    assert label(first) == "fault displacement" or (label(first) == "drift x" and first.time > 55)
+    assert set(map(label, alerts(events))) <= {"fault displacement", "drift x"}
 
 
 @pytest.mark.parametrize("seed", [0, 3])
@@ -183,8 +194,9 @@ def test_a_window_of_too_few_samples_is_refused_with_the_remedy():
 
 @pytest.mark.parametrize("channel", ["displacement", "velocity"])
 def test_a_gain_too_small_for_one_window_does_not_add_up_to_a_coefficient(channel):
-    events = watch(stream(NOISY, 70, [sensor(channel, "gain", 1.015)]))
-    assert {each.kind for each in alerts(events)} <= {"sensor_fault"}
+    events = watch(stream(NOISY, 82, [sensor(channel, "gain", 1.015), times("x", 0.9, at=70)]))
+    assert {each.kind for each in alerts(events) if each.time <= 70} <= {"sensor_fault"}
+    assert "drift x" in map(label, alerts(events))
 
 
 def test_the_slope_against_temperature_may_bend_beyond_the_range_that_was_seen():
@@ -194,7 +206,9 @@ def test_the_slope_against_temperature_may_bend_beyond_the_range_that_was_seen()
     record = whole(stream(replace(WARM, thermal=-0.004, temperature=celsius), 120))
     true = record.channels["temperature"]
     read = np.minimum(true, 28 + 0.8 * (true - 28))
-    assert not alerts(watch([altered(record, temperature=read)], baseline=60))
+    events = watch([altered(record, temperature=read)], baseline=60)
+    assert not alerts(events) and statuses(events, 60, 75) == {"healthy"}
+    assert all(each.equations for each in windows(events, 75)) and windows(events, 119)
 
 
 def test_a_change_at_the_threshold_does_not_flap():
@@ -313,6 +327,7 @@ def test_a_limit_can_watch_a_hysteresis_law():
 def test_settings_move_the_least_change(factor, settings, fires):
     events = watch(stream(LINEAR, 60, [times("x", factor)]), **settings)
     assert life(events) == [("firing", "drift x")] * fires
+    assert statuses(events, 50) == {"changed" if fires else "healthy"}
 
 
 @pytest.mark.parametrize("term", ["a", "v", "x", "1", "sgn(v)", "x^3"])
@@ -414,23 +429,23 @@ def test_the_eventful_stream_is_told_in_order(eventful):
 
 
 @pytest.mark.parametrize("sizes", [[10**6], [64], [2047, 1, 5000, 333]])
-def test_block_size_changes_no_event(eventful, sizes):
-    assert as_json(watch(recut(whole(eventful), sizes))) == as_json(watch(eventful))
+def test_block_size_changes_no_event(eventful, its_events, sizes):
+    assert as_json(watch(recut(whole(eventful), sizes))) == its_events
 
 
-def test_order_and_repeats_change_no_event(eventful):
+def test_order_and_repeats_change_no_event(eventful, its_events):
     rng, (first, *blocks) = np.random.default_rng(0), recut(whole(eventful), [512])
     arrivals = sorted(blocks + blocks[::7], key=lambda each: each.start + rng.uniform(0, 3))
-    assert as_json(watch([first, *arrivals])) == as_json(watch(eventful))
+    assert as_json(watch([first, *arrivals])) == its_events
 
 
-def test_a_restart_after_every_block_changes_no_event(eventful):
+def test_a_restart_after_every_block_changes_no_event(eventful, its_events):
     monitor, events = Monitor("rig", settings_of()), []
     for block in recut(whole(eventful), [2900]):
         events += monitor.feed(block)
         monitor, caused = Monitor.restore("rig", settings_of(), monitor.snapshot())
         events += caused
-    assert as_json(events) == as_json(watch(eventful))
+    assert as_json(events) == its_events
 
 
 @pytest.mark.parametrize("settings", [{"hop": 0.5}, {"sensitivity": 2}, {"baseline": 90}])

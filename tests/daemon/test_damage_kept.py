@@ -73,6 +73,7 @@ def test_an_edit_that_is_undone_leaves_no_trace(damaged):
     rig = Piped().send(damaged[:32]).restart(window=6).send(damaged[32:40]).restart(window=None)
     assert not rig.pipeline.notice
     assert as_json(rig.send(damaged[40:60]).events) == as_json(Piped().send(damaged[:60]).events)
+    assert rig.life == [DRIFT]
 
 
 def test_rebaseline_accepts_the_rig_and_the_edit(damaged):
@@ -85,6 +86,7 @@ def test_rebaseline_accepts_the_rig_and_the_edit(damaged):
 def test_a_rate_that_the_rig_already_had_changes_nothing(damaged):
     rig = Piped().send(damaged[:32]).restart(rate=512).send(damaged[32:60])
     assert as_json(rig.events) == as_json(Piped().send(damaged[:60]).events)
+    assert rig.life == [DRIFT]
 
 
 def test_a_sensor_that_is_swapped_and_rescaled_raises_nothing():
@@ -126,6 +128,7 @@ def test_a_baseline_follows_a_new_rate(name, at, rate):
 
 def test_a_rate_at_which_harmonics_alias_gives_no_false_terms():
     rig = Piped().send(simulated(30, rate=2048.0, rig=rigs.DUFFING))
+    assert rig.state == "healthy"
     rig.send(simulated(60, seed=1, rate=256.0, rig=replace(rigs.DUFFING, substeps=32))[30:])
     assert rig.life == [("firing", "not_watched")]
 
@@ -221,6 +224,7 @@ def test_no_mix_of_clocks_rates_restarts_and_edits_makes_a_damaged_rig_healthy(a
             [at_each_rate[rate][second]], offset - (second - stopped if stopped else 0)
         )
         rig.send([block])
+        assert second != 17 or rig.state == "healthy"
         is_shown = rig.damage or rig.firing("not_watched")
         unseen = 0 if is_shown or second < DAMAGE_AT else unseen + 1
         assert unseen <= 40, "neither the damage nor not_watched shows"

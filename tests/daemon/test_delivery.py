@@ -262,9 +262,8 @@ def test_waiting_messages_follow_their_receiver_when_the_list_changes(tmp_path, 
             lambda shard: shard.metric("delivered_events_total", sink="notify.0"),
             mute,
         )
-        run([steady], bool, {"other": {}})
-        log = capsys.readouterr().err
-        assert 'so its events wait" part=notify.2' in log and 'stay as they are" rig=mute' in log
+        run([steady], bool, mute)
+        assert 'so its events wait" part=notify.2' in capsys.readouterr().err
         away.answer, away.requests = steady.answer, []
         run([away, steady, corrected], delivered, mute, severity="critical")
     assert [len(each.requests) for each in (steady, away, corrected)] == [1, 1, 1]

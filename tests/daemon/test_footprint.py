@@ -47,4 +47,4 @@ def test_a_fast_rig_may_have_as_many_channels_as_its_times_leave_room_for(settin
     apply(pipeline, message(most))
     assert pipeline.heard is not None
     with pytest.raises(Rejected, match="in memory"):
-        apply(pipeline, message(most + 1))
+        apply(Pipeline("press", RigConfig(**settings)), message(most + 1))

@@ -11,13 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-import msgspec
-
 from rigwatch.config import RigConfig
 from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, WindowCoverage
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
+from rigwatch.core.snapshot.format import RecordSchema, SnapshotFormat
 from rigwatch.core.stream.footprint import within_memory
 from rigwatch.core.wire import Decoder, Rejected
 from rigwatch.daemon.config_changes import describe_edits, recalibrated, settings_for_old_baseline
@@ -37,6 +36,19 @@ class _PipelineState:
     coverage: WindowCoverage = field(default_factory=WindowCoverage)
     in_force: str | None = None
     learning: tuple[bytes, bytes] | None = None
+
+
+_FORMAT = SnapshotFormat(
+    _PipelineState,
+    1,
+    {
+        _PipelineState: RecordSchema("coverage in_force learning"),
+        WindowCoverage: RecordSchema(
+            "seconds lost waiting messages since latest refusal message_seconds message_bytes"
+        ),
+    },
+    "a rig's stored state",
+)
 
 
 @dataclass
@@ -114,7 +126,7 @@ class Pipeline:
         if self._edits:
             stored.in_force = self._current.settings.model_dump_json()
             stored.learning = self._replacement.snapshots() if self._replacement else None
-        packed = msgspec.msgpack.encode(stored, enc_hook=float)
+        packed = _FORMAT.pack(stored)
         return Checkpoint(self.settings.model_dump_json(), *self._current.snapshots(), packed)
 
     def apply(self, entry: JournalEntry) -> Iterator[Event]:
@@ -227,7 +239,7 @@ class Pipeline:
 
     def _restore(self, checkpoint: Checkpoint) -> list[Event]:
         packed = checkpoint.pipeline
-        stored = msgspec.msgpack.decode(packed, type=_PipelineState) if packed else _PipelineState()
+        stored = _FORMAT.unpack(packed) if packed else _PipelineState()
         self._coverage, in_force = stored.coverage, self.settings
         if stored.in_force:
             in_force = RigConfig.model_validate_json(stored.in_force)

@@ -5,8 +5,8 @@ import logging
 import math
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import chain
 
 import aiomqtt
@@ -26,6 +26,7 @@ from rigwatch.io.tls import tls_context
 
 RECONNECT_S = 60.0
 RETRY_S = 0.5
+LOGIN_GRACE_S = 1.0
 # At 25 bytes or less for each value, a message stays under a megabyte.
 MAX_VALUES = 40_000
 # And with this many, under the 128 KB of AWS IoT Core.
@@ -59,7 +60,7 @@ async def publish(
     while block is not None:
         logged_in = False
         try:
-            async with _client(broker) as client:
+            async with _session(broker) as client:
                 logged_in = True
                 while block is not None:
                     await _sleep(began + (block.end - origin) / speed - time.monotonic())
@@ -81,6 +82,20 @@ async def publish(
                 hint = f"; {NO_LOGIN}" if "timed out" in str(error) and not logged_in else ""
                 raise BrokerError(f"the broker at {broker.url}: {error}{hint}") from None
             await _sleep(RETRY_S)
+
+
+@asynccontextmanager
+async def _session(broker: MqttSettings) -> AsyncIterator[aiomqtt.Client]:
+    """A login that is cancelled half way leaves aiomqtt's socket open, so it is let finish."""
+    async with AsyncExitStack() as stack:
+        login = asyncio.ensure_future(stack.enter_async_context(_client(broker)))
+        try:
+            client = await asyncio.shield(login)
+        except asyncio.CancelledError:
+            with suppress(aiomqtt.MqttError, TimeoutError):
+                await asyncio.wait_for(login, LOGIN_GRACE_S)
+            raise
+        yield client
 
 
 def _client(broker: MqttSettings) -> aiomqtt.Client:
