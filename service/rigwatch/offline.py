@@ -7,13 +7,15 @@ from pathlib import Path
 from rigwatch.config import RigConfig
 from rigwatch.core.analyses.equation.prediction.validation import Validation, validate
 from rigwatch.core.analyses.equation.selection.identify import Identification, Recording, identify
+from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES
 from rigwatch.core.analyses.registry import ANALYSES, analysis_for
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
+from rigwatch.core.models.terms import Term
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
-from rigwatch.io.recordings import read_blocks, read_recording
+from rigwatch.io.recordings import ReadLog, read_blocks, read_recording
 
 Source = tuple[Path, RigConfig]
 
@@ -23,24 +25,28 @@ def identify_files(
 ) -> tuple[Identification, Validation | None]:
     """One set of equations for some sources, and how it holds on one more."""
     sources, held_out = job
-    found = identify([_recording(*each) for each in sources], sources[0][1])
+    found = identify([part for each in sources for part in _recordings(*each)], sources[0][1])
     if not held_out:
         return found, None
-    other = _recording(*held_out)
+    other = _recordings(*held_out)[0]
     with _about(held_out[0]):
         return found, validate(found, other) if found.links else None
 
 
 def replay_file(
-    path: Path, rig: str, settings: RigConfig, on_progress: Callable[[float], None] | None = None
+    path: Path,
+    rig: str,
+    settings: RigConfig,
+    on_progress: Callable[[float], None] | None = None,
+    log: ReadLog | None = None,
 ) -> Iterator[Event]:
     """The events of a file, which is read in pieces."""
-    return replay_blocks(read_blocks(path, settings, on_progress), rig, settings, path)
+    return replay_blocks(read_blocks(path, settings, on_progress, log), rig, settings, path)
 
 
-def replay_whole(job: tuple[Path, str, RigConfig]) -> list[Event]:
+def replay_whole(job: tuple[Path, str, RigConfig]) -> tuple[list[Event], ReadLog]:
     """`replay_file`, as work that can be sent to a cluster."""
-    return list(replay_file(*job))
+    return list(replay_file(*job, log=(log := ReadLog()))), log
 
 
 def replay_blocks(
@@ -65,18 +71,31 @@ def replay_blocks(
 def start_of(path: Path, settings: RigConfig, samples: int) -> Recording:
     """About the first `samples` of a file."""
     blocks: list[Block] = []
-    for block in read_blocks(path, settings):
+    for block in read_blocks(path, settings, log=(log := ReadLog())):
         blocks.append(block.cut(0, samples))
         if (samples := samples - len(block)) <= 0:
             break
     with _about(path):
-        return Recording.of(blocks, settings)
+        return recordings_of(blocks, log, settings)[0]
 
 
-def _recording(path: Path, settings: RigConfig) -> Recording:
-    blocks = read_recording(path, settings)
+def recordings_of(
+    blocks: Sequence[Block], log: ReadLog, settings: RigSettings, extra: Sequence[Term] = ()
+) -> list[Recording]:
+    """A recording for each sample rate, the longest first, with the warnings of their reading."""
+    rates = dict.fromkeys(block.rate for block in blocks)
+    parts = [[block for block in blocks if block.rate == rate] for rate in rates]
+    longest, *others = sorted(parts, key=lambda part: -sum(map(len, part)))
+    first = Recording.of(longest, settings, extra)
+    first.notes[:0] = log.warnings
+    usable = (part for part in others if sum(map(len, part)) >= FEWEST_SAMPLES)
+    return [first, *(Recording.of(part, settings, extra) for part in usable)]
+
+
+def _recordings(path: Path, settings: RigConfig) -> list[Recording]:
+    blocks = read_recording(path, settings, log := ReadLog())
     with _about(path):
-        return Recording.of(blocks, settings)
+        return recordings_of(blocks, log, settings)
 
 
 def _refuse_at_once(block: Block, settings: RigSettings) -> None:

@@ -189,11 +189,15 @@ def test_lvm_segments_are_placed_by_their_clocks(tmp_path, edit):
         read_recording(tmp_path / "run.lvm")
 
 
-@pytest.mark.parametrize("suffix", ["npz", "mat", "parquet", "tdms", "uff", "lvm", "xlsx"])
+@pytest.mark.parametrize(
+    "suffix", ["npz", "mat", "parquet", "tdms", "uff", "lvm", "xlsx", "xls", "h5", "wav", "at2"]
+)
 def test_a_file_of_another_kind_is_refused(tmp_path, suffix):
     path = tmp_path / f"run.{suffix}"
     path.write_text("time,displacement\n0,1\n" * 20)
-    with pytest.raises(InputError, match=rf"run\.{suffix}: .*(damaged|no dataset 58|not read)"):
+    with pytest.raises(
+        InputError, match=rf"run\.{suffix}: .*(damaged|no dataset 58|not read|no PEER)"
+    ):
         read_recording(path)
 
 

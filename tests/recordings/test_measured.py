@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -29,6 +30,9 @@ DIGITAL = "07/09/2012 06:58:23 PM - Digital Input - All Data/Dev1_port3_line7 - 
         ("formats/mat/MyOutput.mat", "MyOutput:2", 1000, 53761, [0, 0.00061832, 0.00277383]),
         ("formats/scope-csv/DS1054Z-A.csv", "CH1", 2e9, 1200, [3.28, 3.28, 3.2]),
         ("formats/scope-csv/DS1102E-B.csv", "CH1", 5e7, 600, [4.4, 4.32]),
+        ("formats/scope-csv/scope_0.csv", "#2", 1e9, 2000, [-402.01005e-6, -402.01005e-6]),
+        ("formats/strong-motion/NIS090.AT2", "acceleration", 100, 4096, [2.33833e-7, 2.99033e-7]),
+        ("formats/test-machine/catman.bin", "poti5k", 300, 100, [0.6104955, 0.63642013]),
         ("formats/tdms/raw1.tdms", "Layer Data/Second Chan", 50000, 2000, [1.03030488, 0.64973907]),
         ("formats/tdms/Digital_Input.tdms", DIGITAL, 2000, 20000, [0, 1, 0]),
         ("formats/uff/Sample_UFF58b_bin.uff", "Mic 01.0Scalar", 65536, 79292, [-0.01475526]),
@@ -52,6 +56,24 @@ def test_a_log_with_uneven_times_is_read_only_when_told_to_ignore_them(shared_da
         read_recording(path, SourceSettings(channels=channels))
     (block,) = read_recording(path, SourceSettings(channels=channels, time_column="none", rate=1))
     assert list(block.channels["temperature"][[0, 8]]) == [5.479238, 5.407475]
+
+
+def test_the_blocks_of_an_mts_file(shared_data):
+    channels = {"displacement": {"column": "#2"}, "force": {"column": "Axial Fuerza"}}
+    path = shared_data / "formats/test-machine/mts_cyclic.dat"
+    blocks = read_recording(path, SourceSettings(channels=channels))
+    assert [(b.rate, len(b)) for b in blocks] == [(512, 51)] * 10
+    assert [b.start for b in blocks] == pytest.approx(10.00277 + 10 * np.arange(10), abs=1e-5)
+    assert blocks[-1].channels["force"][-1] == -9.5635424
+
+
+def test_a_column_of_a_square_matrix_is_the_one_that_matlab_shows(shared_data):
+    path = shared_data / "formats/mat/square_matrix_v73.mat"
+    source = SourceSettings(rate=1, channels={"velocity": {"column": "x_10_10:2"}})
+    with h5py.File(path) as file:
+        stored = file["x_10_10"][...]
+    assert not np.array_equal(stored[1], stored[:, 1])
+    np.testing.assert_array_equal(read_recording(path, source)[0].channels["velocity"], stored[1])
 
 
 def test_the_spectrum_is_refused_as_one(shared_data):

@@ -100,6 +100,18 @@ SAME = {
         lambda t, x, f: f"{t},{x},{f}," + ('"oops' if t == 1 else "w" * 2000 * int(t > 1)),
         HEADER.strip() + ",note\n",
     ),
+    "blocks with titles, as from MTS": "".join(
+        f"\n{title}\t\t\t\tTime:\t{at}\ts\nPoints:\t20\n"
+        + (HEADER + "s,m,N\n" + "".join(ROWS[at : at + 20])).replace(",", "\t")
+        for at, title in zip(range(0, 200, 20), ["Data Acquisition", "Timed Data"] * 5, strict=True)
+    ),
+    "a table of results above, as from Instron": table(
+        lambda *row: "".join(f',"{value}"' for value in row),
+        'Specimen label,"A 1"\nRate 1,"10.0",mm/min\n\nResults Table 1\n,Peak,Area,Modulus\n'
+        + ",(N),(mm^2),(MPa)\n"
+        + '1,"5.1","7.2","9.3"\n' * 8
+        + "\n,Time,Displacement,Force\n,(s),(mm),(kN)\n",
+    ),
     "typographic minus": CLEAN.replace("-", "−"),
     "milliseconds": table(lambda t, x, f: f"{t * 1e3:.0f},{x},{f}", "time_ms,displacement,force\n"),
     "microseconds": table(
@@ -195,6 +207,7 @@ REFUSED = {
     "line 2, column time: 'Jan 25 10:00:00.00' has no valid date": table(
         lambda t, x, f: f"Jan 25 10:00:{t:05.2f},{x},{f}"
     ),
+    "line 52 has 4 cells, but": edited(50, "Next block,,,1\nTime,Force,Displacement"),
     "decimal commas need another separator": CLEAN.replace(".", ","),
     "'1,500' could have a decimal": "time;displacement;force\n1;1,500;2\n2;2,250;3\n",
     "--date-order": table(lambda t, x, f: f"01/02/2026 10:00:{t:05.2f},{x},{f}"),

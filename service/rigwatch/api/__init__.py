@@ -11,7 +11,7 @@ from rigwatch.config import validated
 from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.effects import Effects, Screened
 from rigwatch.core.analyses.equation.selection.effects import screen as screen_effects
-from rigwatch.core.analyses.equation.selection.identify import RankedModel, Recording
+from rigwatch.core.analyses.equation.selection.identify import RankedModel
 from rigwatch.core.analyses.equation.selection.identify import identify as identify_recordings
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
@@ -19,7 +19,8 @@ from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.models.terms import own_term
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
-from rigwatch.offline import replay_blocks
+from rigwatch.io.recordings import ReadLog
+from rigwatch.offline import recordings_of, replay_blocks
 
 __all__ = [
     "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Predicted",
@@ -58,10 +59,10 @@ def identify(
         raise InputError("`candidates` maps each name to a function of x and v")
     extra = [own_term(str(name), function) for name, function in own.items()]
     with one_thread():
-        recordings = [
-            Recording.of(blocks_of(source, each), each, extra)
-            for source, each in zip(pooled, chosen, strict=True)
-        ]
+        recordings = []
+        for source, each in zip(pooled, chosen, strict=True):
+            blocks = blocks_of(source, each, log := ReadLog())
+            recordings += recordings_of(blocks, log, each, extra)
         return Result(identify_recordings(recordings, chosen[0]), chosen[0], extra)
 
 

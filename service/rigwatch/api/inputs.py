@@ -14,7 +14,7 @@ from rigwatch.config import RigConfig, validated
 from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
-from rigwatch.io.recordings import blocks_from_arrays, read_recording
+from rigwatch.io.recordings import ReadLog, blocks_from_arrays, read_recording
 
 Data = Mapping[str, ArrayLike] | str | PathLike[str]
 Mass = float | Sequence[float]
@@ -37,13 +37,13 @@ def settings_of(table: Mapping[str, Any]) -> RigConfig:
     return validated(RigConfig, plain, "settings")
 
 
-def blocks_of(data: Any, settings: RigConfig) -> list[Block]:
+def blocks_of(data: Any, settings: RigConfig, log: ReadLog | None = None) -> list[Block]:
     if isinstance(data, str | PathLike):
-        return read_recording(Path(data), settings)
+        return read_recording(Path(data), settings, log)
     if (named := named_arrays(data)) is None:
         raise InputError(
             "a recording is a path, or arrays by channel name: "
             '{"time": t, "displacement": x, "force": f}'
         )
     masked = {name: numbers(a, name) for name, a in named.items() if np.ma.isMaskedArray(a)}
-    return blocks_from_arrays(named | masked, settings)
+    return blocks_from_arrays(named | masked, settings, log)

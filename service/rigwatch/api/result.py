@@ -18,13 +18,14 @@ from rigwatch.core.analyses.equation.selection.identify import (
     Identification,
     LinkIdentification,
     RankedModel,
-    Recording,
 )
 from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
 from rigwatch.core.models.equation import Coefficient, Equation, Json, written
 from rigwatch.core.models.terms import LinkState, Term
 from rigwatch.core.samples import Array, quantity_of
+from rigwatch.io.recordings import ReadLog
+from rigwatch.offline import recordings_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -197,7 +198,8 @@ class Result:
         self._at("0-1")
         chosen = settings_of(self._settings.model_dump(exclude_unset=True) | settings)
         with one_thread():
-            return validate(self._found, Recording.of(blocks_of(data, chosen), chosen, self._extra))
+            other = recordings_of(blocks_of(data, chosen), ReadLog(), chosen, self._extra)[0]
+            return validate(self._found, other)
 
     def plot(self, kind: str = "fit", location: str = "0-1") -> "Figure":
         """One of the report's plotly figures: `fit`, `terms`, `probabilities`, `displacement`,

@@ -72,9 +72,12 @@ def _span(
     path: Path, source: "SourceSettings", show: Callable[[float], None]
 ) -> tuple[float, float]:
     """The times at which a recording starts and ends."""
-    from rigwatch.io.recordings import read_blocks
+    from rigwatch.io.recordings import ReadLog, read_blocks
 
-    spans = [(block.start, block.end) for block in read_blocks(path, source, show)]
+    log = ReadLog()
+    spans = [(block.start, block.end) for block in read_blocks(path, source, show, log)]
+    for warning in log.warnings:
+        click.echo(f"Warning: {path}: {warning}.", err=True)
     return spans[0][0], spans[-1][1]
 
 

@@ -19,6 +19,7 @@ _FOR_A_CHANNEL = {
     "channel": ("column", "COLUMN", "Read a channel from a column: force=Load, or 'force=#3'."),
     "scale": ("scale", "FACTOR", "Multiply a channel's readings: displacement=0.001 for mm to m."),
     "offset": ("offset", "VALUE", "Add to a channel, after scaling it."),
+    "channel_rate": ("rate", "HZ", "The rate of a force that the logger repeated or interpolated."),
     "delay": ("delay", "SECONDS", "How much a channel lags the others."),
 }
 _FOR_THE_FILE: dict[str, dict[str, Any]] = {
@@ -65,7 +66,8 @@ def apply_recording_flags(source: Source, flags: Mapping[str, Any]) -> Source:
     settings |= {key: flags[key] for key in _FOR_THE_FILE if flags.get(key) is not None}
     for flag, (key, value_name, _) in _FOR_A_CHANNEL.items():
         given: dict[str, str] = {}
-        for pair in flags.get(flag) or ():
+        pairs, flag = flags.get(flag) or (), flag.replace("_", "-")
+        for pair in pairs:
             name, _, value = (part.strip() for part in pair.partition("="))
             name = name.lower()
             if not value or not is_channel(name):
@@ -81,5 +83,7 @@ def apply_recording_flags(source: Source, flags: Mapping[str, Any]) -> Source:
     except ValidationError as error:
         first = error.errors()[0]
         path = [str(part) for part in first["loc"]]
-        where = f"--{path[2]} {path[1]}" if len(path) == 3 else f"--{'.'.join(path)}"
+        where = f"--{'.'.join(path)}"
+        if len(path) == 3:
+            where = f"--{path[2].replace('rate', 'channel-rate')} {path[1]}"
         raise InputError(f"{where if path else 'flags'}: {first['msg']}") from None

@@ -35,6 +35,7 @@ def command(
     rigwatch replay rig.csv --report rig.html
     """
     from rigwatch.io.cluster import spread
+    from rigwatch.io.recordings import ReadLog
     from rigwatch.offline import replay_file, replay_whole
 
     name, (settings, *others) = settings_from(flags)
@@ -44,12 +45,16 @@ def command(
     remote = spread(replay_whole, jobs, cluster)
     for path, job in zip(files, jobs, strict=True):
         with progress(path.name) as on_progress:
-            events: Iterable[Event] = next(remote) if cluster else replay_file(*job, on_progress)
+            log = ReadLog()
+            events: Iterable[Event]
+            events, log = next(remote) if cluster else (replay_file(*job, on_progress, log), log)
             if report:
                 events = kept = list(events)
             lines = [] if as_json else [str(path), *timeline(events)]
             for event in events if as_json else ():
                 print_json(event.to_json())
+        for warning in log.warnings:
+            click.echo(f"Warning: {path}: {warning}.", err=True)
         if lines:
             click.echo("\n".join(lines))
         if report:

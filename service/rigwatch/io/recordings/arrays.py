@@ -1,10 +1,11 @@
-"""Formats that store named arrays: NumPy's .npz, MATLAB's .mat and Parquet."""
+"""Formats that store named arrays: NumPy's .npz and Parquet."""
 
 import math
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rigwatch.core.errors import InputError
+from rigwatch.io.recordings.packing import check_unpacked_size
+from rigwatch.io.recordings.stated_timing import names_a_rate, rate_from_metadata
 from rigwatch.io.recordings.table import (
     CHUNK_ROWS,
     MAX_VALUES_IN_MEMORY,
@@ -32,23 +35,27 @@ MAX_MATRIX_COLUMNS = 256
 
 def tables_from_arrays(arrays: Mapping[str, Any]) -> list[Table]:
     """Arrays in memory, which may be nested in mappings and lists as MATLAB's are."""
-    return _group_by_length(
-        each for name, value in arrays.items() for each in _flatten(name, value)
-    )
+    return group_by_length(each for name, value in arrays.items() for each in _flatten(name, value))
 
 
-def _group_by_length(columns: Iterable[ArrayColumn]) -> list[Table]:
-    """A table for each length of column. A lone number called `rate` is their rate."""
+def group_by_length(columns: Iterable[ArrayColumn]) -> list[Table]:
+    """A table for each length of column. A lone number called `rate`, or `Fs`, is their rate."""
     groups: dict[int, list[ArrayColumn]] = defaultdict(list)
     for each in columns:
         groups[each.length].append(each)
-    rate = None
-    for each in groups.pop(1, []):
-        if each.column.name.lower() == "rate" and each.column.kind == "numbers":
-            rate = float(next(each.chunks())[0])
-            if not 0 < rate < math.inf:
-                raise InputError(f"its rate is {rate}")
-    return [table_from_columns(group, rate) for length, group in groups.items() if length]
+    numbers = {
+        each.column.name.lower(): next(each.chunks())
+        for each in groups.pop(1, [])
+        if names_a_rate(each.column.name) and each.column.kind == "numbers"
+    }
+    rate = float(numbers["rate"][0]) if "rate" in numbers else None
+    if rate is not None and not 0 < rate < math.inf:
+        raise InputError(f"its rate is {rate}")
+    return [
+        replace(table_from_columns(group, rate), usual_rate=rate_from_metadata(numbers))
+        for length, group in groups.items()
+        if length
+    ]
 
 
 def _flatten(name: str, value: Any) -> Iterator[ArrayColumn]:
@@ -65,11 +72,11 @@ def _flatten(name: str, value: Any) -> Iterator[ArrayColumn]:
             yield from _flatten(f"{name}.{field}", array[field])
         if array.ndim == 1 and not array.dtype.names:
             yield array_column(name, array)
-        for label, at in _matrix_columns(name, array.shape) if array.ndim == 2 else ():
+        for label, at in matrix_columns(name, array.shape) if array.ndim == 2 else ():
             yield array_column(label, array[:, at] if len(array) >= array.shape[1] else array[at])
 
 
-def _matrix_columns(name: str, shape: tuple[int, ...]) -> list[tuple[str, int]]:
+def matrix_columns(name: str, shape: tuple[int, ...]) -> list[tuple[str, int]]:
     """The name and position of each signal in an array. Time runs along the longer side."""
     count = math.prod(shape) // max((*shape, 1))
     if len(shape) > 2 or count > MAX_MATRIX_COLUMNS:
@@ -85,13 +92,13 @@ def read_npz(path: Path, stack: ExitStack) -> list[Table]:
         with archive.open(member) as file:
             shape, _, dtype = _npy_header(file)
         name = member.removesuffix(".npy")
-        for label, at in _matrix_columns(name, shape):
+        for label, at in matrix_columns(name, shape):
             for field in dtype.names or [None]:
                 kind = "other" if dtype.hasobject else column_kind(dtype[field] if field else dtype)
                 column = Column(f"{label}.{field}" if field else label, kind=kind)
-                chunks = partial(_npy_chunks, archive, member, at, field)
+                chunks = partial(_npy_chunks, path, archive, member, at, field)
                 columns.append(ArrayColumn(column, max(shape, default=1), chunks))
-    return _group_by_length(columns)
+    return group_by_length(columns)
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -102,9 +109,10 @@ def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 
 def _npy_chunks(
-    archive: zipfile.ZipFile, member: str, at: int, field: str | None
+    path: Path, archive: zipfile.ZipFile, member: str, at: int, field: str | None
 ) -> Iterator[NDArray[Any]]:
     """Chunks of column `at` of an array in the archive, or of one `field` of it."""
+    check_unpacked_size(archive.getinfo(member).file_size, path)
     with archive.open(member) as file:
         shape, fortran, dtype = _npy_header(file)
         length = max(shape, default=1)
@@ -117,35 +125,6 @@ def _npy_chunks(
             values = np.frombuffer(bytearray(file.read(count * dtype.itemsize)), dtype, count)
             values = values[at::stride].copy() if stride > 1 else values
             yield values[field] if field else values
-
-
-def read_mat(path: Path, stack: ExitStack) -> list[Table]:
-    """The variables of a .mat file. Version 7.3 (HDF5) is read in chunks, earlier ones whole."""
-    from scipy.io import matlab
-
-    if matlab.matfile_version(str(path))[0] < 2:
-        variables = matlab.loadmat(str(path), simplify_cells=True)
-        return tables_from_arrays({k: v for k, v in variables.items() if not k.startswith("__")})
-    h5py = import_reader("h5py", "h5py")
-    columns = []
-
-    def chunks(dataset: Any, at: int) -> Iterator[NDArray[Any]]:
-        for first in range(0, max(dataset.shape), CHUNK_ROWS):
-            rows = slice(first, first + CHUNK_ROWS)
-            yield dataset[(rows, at) if dataset.shape[0] >= dataset.shape[1] else (at, rows)]
-
-    def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.ndim == 2 and not name.startswith("#"):
-            # Text and objects are stored as integers too.
-            numeric = item.attrs.get("MATLAB_class", b"").startswith(
-                (b"double", b"single", b"int", b"uint", b"logical")
-            )
-            for label, at in _matrix_columns(name.replace("/", "."), item.shape):
-                column = Column(label, kind=column_kind(item.dtype) if numeric else "other")
-                columns.append(ArrayColumn(column, max(item.shape), partial(chunks, item, at)))
-
-    stack.enter_context(h5py.File(path, "r")).visititems(visit)
-    return _group_by_length(columns)
 
 
 def read_parquet(path: Path, stack: ExitStack) -> list[Table]:
@@ -163,7 +142,9 @@ def read_parquet(path: Path, stack: ExitStack) -> list[Table]:
         else:
             tests = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
             numeric = any(test(field.type) for test in tests)
-            columns.append(Column(field.name, kind="numbers" if numeric else "other"))
+            stated = field.metadata or {}
+            unit = stated.get(b"unit", stated.get(b"units", b"")).decode(errors="replace")
+            columns.append(Column(field.name, unit, "numbers" if numeric else "other"))
 
     def read(time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
         wanted = others if time is None else [time, *others]

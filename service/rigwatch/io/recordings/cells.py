@@ -56,6 +56,11 @@ def is_timestamp(cell: str) -> bool:
     return _TIMESTAMP.fullmatch(cell.strip()) is not None
 
 
+def is_value(cell: str) -> bool:
+    """Whether `cell` is spelt like a number or a clock time."""
+    return is_number(cell) or is_timestamp(cell)
+
+
 def find_decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that must be decimal in `cells`. 1,234 proves nothing; 0,123 and 1,23 do."""
     marks = set()

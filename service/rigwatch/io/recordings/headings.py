@@ -28,6 +28,10 @@ _UNIT = (
     rf"(?:{_LENGTH})(?:[/_]?s(?:ec)?\^?2?)?|g|[km]?n|newtons?|lbf?|kips?|kgf|m?v|volts?|[km]?pa"
     rf"|°[cf]|deg_?[cf]|[ck]|k?hz|{'|'.join(TIME_UNITS)}"
 )
+_FORCE_UNIT = r"(?:[km]|da)?n|newtons?|lbf|kips?|kgf"
+_FORCE_WORDS = frozenset({
+    "force", "load", "loadcell", "thrust", "torque", "kraft", "fuerza", "forza", "força", "carga",
+})  # fmt: skip
 _BRACKETED = re.compile(r"(.*?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
 _SUFFIXED = re.compile(rf"(.+?)(?: in |\s*[_/,] ?| )({_UNIT})")
 
@@ -70,6 +74,12 @@ def column_role(heading: str) -> str | None:
         if name == "t" and text.lstrip().startswith("t"):
             return "time_alias"
     return None
+
+
+def looks_like_force(heading: str, unit: str) -> bool:
+    """Whether a column has the unit of a force, or a word for one in its name."""
+    words = re.findall(r"[^\W\d_]+", normalize(base_name(heading)))
+    return bool(_FORCE_WORDS.intersection(words) or re.fullmatch(_FORCE_UNIT, normalize(unit)))
 
 
 def length_unit(unit: str) -> str | None:

@@ -22,6 +22,9 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 # In order of preference, since commas and spaces also occur inside cells.
 _SEPARATORS = "\t;|, "
 
+SplitRow = tuple[int, str, list[Any]]
+"""The number of a row's last line, the text of its first, and its cells."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -52,8 +55,8 @@ def detect_encoding(path: Path) -> str:
     return encoding
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, str, list[Any]]]:
-    """For each row, the number of its last line, the text of its first, and its cells."""
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[SplitRow]:
+    """The rows of `lines`."""
     numbered = tee(enumerate(lines, 1), 1)[0]
     read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     for number, line in numbered:
@@ -74,7 +77,10 @@ def find_layout(path: Path) -> Layout:
     with path.open(encoding=encoding, errors="replace") as file:
         text = file.read(HEAD_SIZE)
     lines = text.split("\n")[: -1 if len(text) == HEAD_SIZE else None]
-    last = [line for line in lines if _DIGIT.search(line)][-40:]
+    last = [line for line in lines if _DIGIT.search(line)][-200:]
+    # The titles between blocks of samples have digits too, but begin with a word.
+    unworded = [line for line in last if not line[0].isalpha()]
+    last = (unworded if 2 * len(unworded) > len(last) else last)[-40:]
     if not last:
         raise InputError("there are no samples, only a header" if text.strip() else "it is empty")
     separator = _detect_separator(last)
@@ -129,20 +135,32 @@ def _detect_separator(lines: list[str]) -> str:
 
 def _is_value(row: list[str], at: int) -> bool:
     """Whether the row has a number or a time stamp at position `at`."""
-    return at < len(row) and (cells.is_number(row[at]) or cells.is_timestamp(row[at]))
+    return at < len(row) and cells.is_value(row[at])
+
+
+def _words(row: list[str], numeric: list[int]) -> list[str]:
+    """The row's cells in the `numeric` columns, if every one of them is a word."""
+    found = [row[at] for at in numeric if at < len(row) and row[at][:1].isalpha()]
+    return found if len(found) == len(numeric) > 1 else []
 
 
 def _find_first_sample(
     rows: dict[int, list[str]], numeric: list[int]
 ) -> tuple[int, list[list[str]]]:
     """The number of lines above the first sample, and the rows of words among them."""
-    counts = []
+    # A table of results may come first, so the search goes on to any header that names the time.
+    timed = (n for n, row in rows.items() if "time" in map(column_role, _words(row, numeric)))
+    counts, header = [], next(timed, 0)
     for line, row in rows.items():
         values = sum(_is_value(row, at) for at in numeric)
         filled = sum(at < len(row) and not cells.is_missing(row[at]) for at in numeric)
         if filled:
             counts.append((line, values, filled - values))
-        if len(counts) > 4 and all(v and not words for _, v, words in counts[-5:]):
+        if (
+            line > header
+            and len(counts) > 4
+            and all(v and not words for _, v, words in counts[-5:])
+        ):
             break
     # A row with both numbers and words is a faulty sample, to be reported, unless it is on top.
     while counts and not counts[-1][1]:
@@ -150,6 +168,9 @@ def _find_first_sample(
     text_lines = [line for line, values, _ in counts if not values]
     if not text_lines and counts[0][2]:
         text_lines = [counts[0][0]]
+    # Above a lone row of units, names may be numbers, as an oscilloscope's channels are.
+    if len(text_lines) == 1 and all(map(is_unit, rows[text_lines[0]])):
+        text_lines[:0] = [line for line, _, words in counts if words and line == text_lines[0] - 1]
     return max(text_lines, default=0), [rows[line] for line in text_lines]
 
 

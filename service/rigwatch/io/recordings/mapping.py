@@ -12,6 +12,7 @@ from rigwatch.io.recordings.headings import (
     base_name,
     column_role,
     length_unit,
+    looks_like_force,
     normalize,
     split_heading,
 )
@@ -80,6 +81,7 @@ class ColumnMapper:
             lambda c: normalize(c.name) == normalize(name),
             lambda c: normalize(base_name(c.name)) == normalize(name),
             lambda c: split_heading(c.name)[0] == split_heading(f"{name} ()")[0],
+            lambda c: c.unit == name,
         ):
             if found := list(filter(matches, self.columns)):
                 return found
@@ -140,6 +142,26 @@ class ColumnMapper:
                 "no column is called force; give --channel force=COLUMN or, if none was measured, "
                 f"confirm the rest with --channel '{next(iter(chosen))}={first.label}'"
             )
+
+    def unused_force_warning(self, chosen: dict[str, FileColumn]) -> str | None:
+        """A warning that names the columns that look like a force and are no channel."""
+        unused = [
+            each
+            for each in self.columns
+            if each.kind == "numbers"
+            and each not in chosen.values()
+            and looks_like_force(each.name, each.unit)
+        ]
+        if not unused:
+            return None
+        names = ", ".join(repr(each.label) for each in unused[:_MAX_LISTED_COLUMNS])
+        found = "looks like a force and is" if len(unused) == 1 else "look like forces and are"
+        if "force" in map(quantity_of, chosen):
+            return f"{names} {found} unused"
+        return (
+            f"no force was read, but {names} {found} unused; "
+            f"to use it, give --channel 'force=#{unused[0].number}'"
+        )
 
     def _check_length_units(self, chosen: dict[str, FileColumn]) -> None:
         """Raise if the motions have different units of length and none is scaled."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.samples import Array
+from rigwatch.io.recordings.timebase import Run
 
 CHUNK_ROWS = 2**16
 """Samples in each chunk of a column."""
@@ -25,13 +26,15 @@ Chunk = tuple[list[Array], float]
 class Column:
     """A column's name, unit and kind of content, with an `example` cell for error messages.
 
-    `kind` is "dates" where the reader converts dates or clock times to seconds.
+    `kind` is "dates" where the reader converts dates or clock times to seconds. `note` is a
+    warning for whoever uses the column.
     """
 
     name: str
     unit: str = ""
     kind: Literal["numbers", "dates", "other"] = "numbers"
     example: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class Table:
 
     `read(time, others)` yields chunks of the columns at those positions, with the time first
     unless it is None. A `large` table is not held in memory. A format that states its own timing
-    gives `rate` and `start`, or the position of its `time` column.
+    gives `rate` and `start`, with `runs` if it has several, or the position of its `time` column.
+    A `usual_rate` is from a name such as `Fs`, and gives way to the user's. `locate(row)` says
+    where a row is in the file.
     """
 
     columns: Sequence[Column]
@@ -50,6 +55,9 @@ class Table:
     rate: float | None = None
     start: float | None = None
     time: int | None = None
+    runs: Sequence[Run] = ()
+    usual_rate: float | None = None
+    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from io import TextIOWrapper
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,12 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Array
 from rigwatch.io.recordings import cells
 from rigwatch.io.recordings.headings import normalize
-from rigwatch.io.recordings.layout import Layout, find_layout, split_rows
+from rigwatch.io.recordings.layout import Layout, SplitRow, find_layout, split_rows
 from rigwatch.io.recordings.table import MAX_VALUES_IN_MEMORY, Chunk, Table, as_floats
 from rigwatch.io.recordings.timebase import simplest_rate
 
 _CHUNK_ROWS = 2**14
+_MAX_TITLE_ROWS = 50
 _COMMENT = re.compile(r"[#%]+(?: |$)")
 
 Row = list[Any]
@@ -31,7 +32,8 @@ def read_text(path: Path, date_order: str | None) -> list[Table]:
     layout = find_layout(path)
     layout = replace(layout, date_order=date_order or layout.date_order)
     large = path.stat().st_size > 8 * MAX_VALUES_IN_MEMORY
-    table = Table(layout.columns, partial(_read_chunks, path, layout), large)
+    read, locate = partial(_read_chunks, path, layout), partial(_locate, path, layout)
+    table = Table(layout.columns, read, large, locate=locate)
     # Oscilloscopes number their samples, and give the timing under two headings of its own.
     stated = {normalize(each.name): each.unit for each in layout.columns}
     if cells.is_number(stated.get("start", "")) and cells.is_number(stated.get("increment", "")):
@@ -66,13 +68,17 @@ def _read_chunks(
             yield columns, min(raw.tell() / path.stat().st_size, 1.0)
 
 
+def _locate(path: Path, layout: Layout, row: int) -> str:
+    """The line of a sample, which is counted from 0, in a file with a time column."""
+    with path.open(encoding=layout.encoding, errors="replace") as file:
+        return f"line {next(islice(_sample_rows(file, layout, 1, True), row, None))[-1]}"
+
+
 def _sample_rows(file: TextIOWrapper, layout: Layout, needed: int, has_time: bool) -> Iterator[Row]:
     """For each row that is a sample, its first `needed` cells and then its line number."""
     length, width = max(layout.row_length, needed), len(layout.columns)
     headings, empty, usual = {row[0] for row in layout.heading_rows}, list[Row](), 0
-    for number, line, row in split_rows(file, layout.separator):
-        if number <= layout.first_line:
-            continue
+    for number, line, row in _without_block_titles(split_rows(file, layout.separator), layout):
         if len(row) != length or not row[0].lstrip(" +-.")[:1].isdigit() or row[0] in headings:
             row = cells.strip_row(row)
             if not any(row):
@@ -96,6 +102,30 @@ def _sample_rows(file: TextIOWrapper, layout: Layout, needed: int, has_time: boo
         usual = len(row)
         row[needed:] = [number]
         yield row
+
+
+def _without_block_titles(rows: Iterator[SplitRow], layout: Layout) -> Iterator[SplitRow]:
+    """The rows below the header, less those that begin with a word and lead up to its repeat.
+
+    A test machine writes such a title above each block of samples.
+    """
+    names = [column.name for column in layout.columns]
+    is_titled = layout.columns[0].kind != "other" and len(layout.heading_rows) > 0
+    held: list[SplitRow] = []
+    for each in dropwhile(lambda each: each[0] <= layout.first_line, rows):
+        if is_titled and (held or each[1][:1].isalpha()):
+            row = cells.strip_row(each[2]) or [""]
+            if row[: len(names)] == names:
+                held = []
+                continue
+            is_sample = any(row) and (cells.is_missing(row[0]) or cells.is_value(row[0]))
+            if not is_sample and len(held) < _MAX_TITLE_ROWS:
+                held.append(each)
+                continue
+            yield from held
+            held = []
+        yield each
+    yield from held
 
 
 def _parse_column(texts: list[str], lines: list[int], at: int, layout: Layout) -> Array:

@@ -6,7 +6,7 @@ overlapping chunks, so memory does not grow with their number.
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,16 @@ _CHUNK_ROWS, _OVERLAP_ROWS = 2**19, 2**14
 _EPOCH_RESOLUTION = 2.0**-22
 
 
-@dataclass(frozen=True)
-class Timebase:
-    """The time of every sample: run `i` begins at row `rows[i]` and time `starts[i]`."""
+class Run(NamedTuple):
+    """Evenly spaced samples, from `row` up to the next run's. The first is at time `start`."""
 
+    row: int
+    start: float
     rate: float
-    rows: list[int]
-    starts: list[float]
+
+    def time_of(self, row: int) -> float:
+        """The time of a row, if the run goes on that far."""
+        return self.start + (row - self.row) / self.rate
 
 
 def simplest_rate(period: float, error: float) -> float:
@@ -49,14 +52,14 @@ def simplest_rate(period: float, error: float) -> float:
     return rounded if abs(rounded - best) <= 2 * math.ulp(best) else best
 
 
-def find_timebase(stamps: Iterable[Array], expected: float | None = None) -> Timebase:
-    """The timebase of `stamps`, in seconds. An `expected` rate only resolves an ambiguity.
+def find_timebase(stamps: Iterable[Array], expected: float | None = None) -> list[Run]:
+    """The runs of `stamps`, in seconds. An `expected` rate only resolves an ambiguity.
 
     Raises InputError if they run backwards or fit no single rate.
     """
     segments, runs = [], 0
     for offset, chunk, interior in _overlapping_chunks(stamps):
-        gaps = find_gaps(chunk, expected)
+        gaps = _find_gaps_by_decade(chunk, expected)
         inner = gaps[(gaps > interior.start) & (gaps < interior.stop)]
         firsts = np.concatenate([[interior.start], inner])
         fit = fit_runs(chunk[interior], firsts - interior.start)
@@ -79,6 +82,37 @@ def find_timebase(stamps: Iterable[Array], expected: float | None = None) -> Tim
         if runs > MAX_RUNS:
             raise InputError(f"the recording has more than {MAX_RUNS:,} gaps")
     return _fit_timebase(*(np.concatenate(each) for each in zip(*segments, strict=True)))
+
+
+def _find_gaps_by_decade(stamps: Array, expected: float | None) -> RowIndices:
+    """`find_gaps` for stamps with a fixed count of digits, which lose a decimal at each decade."""
+    if stamps[-1] <= 0 or stamps[0] < 0 or np.any(np.diff(stamps) < 0):
+        return find_gaps(stamps, expected)
+    decade = 10.0 ** math.floor(math.log10(stamps[-1]))
+    first = int(np.searchsorted(stamps, decade))
+    tick = decimal_resolution(stamps[first:])
+    finer = max(decade * 1e-8, 0.2 * (stamps[-1] - stamps[0]) / len(stamps))
+    if first < 2 or not finer < tick <= decade * 1.1e-4:
+        return find_gaps(stamps, expected)
+    if not 0.05 * tick < decimal_resolution(stamps[:first][stamps[:first] >= decade / 10]) < tick:
+        return find_gaps(stamps, expected)
+    early = _find_gaps_by_decade(stamps[:first], expected)
+    step = float(np.median(np.diff(stamps[:first])))
+    jumps = first + np.flatnonzero(np.diff(stamps[first - 1 :]) > 1.05 * (step + tick))
+    if stamps[-1] - decade < 20 * max(tick, step):  # Too short to show more than plain jumps.
+        return np.concatenate([early, jumps])
+    return np.concatenate(
+        [early, jumps[jumps == first], first + find_gaps(stamps[first:], expected)]
+    )
+
+
+def decimal_resolution(stamps: Array) -> float:
+    """The largest power of ten, up to 1, of which every stamp is a multiple; 0 if under 1e-9."""
+    for tick in 10.0 ** -np.arange(10):
+        error = np.abs(stamps - np.round(stamps / tick) * tick)
+        if np.all(error <= 4 * np.spacing(np.abs(stamps))):
+            return float(tick)
+    return 0.0
 
 
 def _overlapping_chunks(stamps: Iterable[Array]) -> Iterator[tuple[int, Array, slice]]:
@@ -106,7 +140,7 @@ def _fit_timebase(
     mean_times: Array,
     cross_products: Array,
     scatter: Array,
-) -> Timebase:
+) -> list[Run]:
     """Least squares for one period and each run's start, from the sums of the runs' segments."""
     run_heads, run = np.flatnonzero(starts_run), np.cumsum(starts_run) - 1
     lengths = np.add.reduceat(counts, run_heads)
@@ -137,4 +171,4 @@ def _fit_timebase(
         else:
             anchor = stamp if abs(stamp - fitted) <= tolerance else fitted
             starts.append(float(anchor))
-    return Timebase(rate, rows[run_heads].tolist(), starts)
+    return [Run(row, at, rate) for row, at in zip(rows[run_heads].tolist(), starts, strict=True)]

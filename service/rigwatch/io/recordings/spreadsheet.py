@@ -1,0 +1,90 @@
+"""Reading of Excel's .xlsx. Each sheet is copied to a text file, and read as one."""
+
+import csv
+import warnings
+import zipfile
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import datetime, time, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rigwatch.core.errors import InputError
+from rigwatch.io.recordings.packing import check_unpacked_size
+from rigwatch.io.recordings.table import Table, import_reader
+from rigwatch.io.recordings.text import read_text
+
+MAX_UNPACKED = 500_000_000
+MAX_BESIDE_SHEETS = 20_000_000
+"""Bytes of shared texts, styles and the like, which the library holds in memory."""
+_MAX_ROWS, _MAX_COLUMNS = 2**20, 256
+
+
+def read_xlsx(path: Path, stack: ExitStack, date_order: str | None) -> list[Table]:
+    """A table for each sheet with rows of numbers. With several, names are `sheet/column`."""
+    _check_size(path)
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="rigwatch-")))
+    openpyxl, tables, errors = import_reader("openpyxl", "openpyxl"), {}, []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About styles and extensions.
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
+        with closing(book):
+            for number, sheet in enumerate(book.worksheets):
+                if _copy_sheet(sheet, copy := folder / f"{number}.txt") < 2:
+                    continue
+                try:
+                    (tables[sheet.title],) = read_text(copy, date_order)
+                except InputError as error:
+                    errors.append(InputError(f"sheet {sheet.title}: {error}"))
+    if errors and not tables:
+        raise errors[0]
+    return [
+        replace(table, columns=[replace(c, name=f"{title}/{c.name}") for c in table.columns])
+        if len(tables) > 1
+        else table
+        for title, table in tables.items()
+    ]
+
+
+def _check_size(path: Path) -> None:
+    """Raise if the archive's directory lists too much. Python unpacks no more than it lists."""
+    with zipfile.ZipFile(path) as archive:
+        sizes = [(each.filename, each.file_size) for each in archive.infolist()]
+    total = sum(size for _, size in sizes)
+    held = sum(size for name, size in sizes if not name.startswith(("xl/worksheets/", "xl/media/")))
+    for size, limit, what in (
+        (total, MAX_UNPACKED, "it unpacks"),
+        (held, MAX_BESIDE_SHEETS, "its texts and styles unpack"),
+    ):
+        if size > limit:
+            raise InputError(
+                f"{what} to {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:.0f} MB; "
+                "save the sheet as CSV"
+            )
+    check_unpacked_size(total, path, MAX_BESIDE_SHEETS)
+
+
+def _copy_sheet(sheet: Any, path: Path) -> int:
+    """Write one line for each row, so that a line's number is the row's. Returns the width."""
+    sheet.reset_dimensions()  # Some programs state them wrongly.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer, width = csv.writer(file, delimiter="\t", lineterminator="\n"), 0
+        for number, row in enumerate(sheet.values, 1):
+            if number > _MAX_ROWS:
+                raise InputError(f"sheet {sheet.title} has more than {_MAX_ROWS:,} rows")
+            texts = [_cell_text(value) for value in row[:_MAX_COLUMNS]]
+            width = max(width, len(texts))  # A sheet leaves out the empty cells that end a row.
+            writer.writerow(texts + [""] * (width - len(texts)) if texts else [])
+    return width
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        # With an exponent, 1.234 cannot be taken for a number with a thousands separator.
+        return f"{value:.16e}"
+    if isinstance(value, datetime | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():.16e}"
+    return "" if value is None else " ".join(str(value).split())
