@@ -59,6 +59,9 @@ QUIET_SHARE = 0.15
 CLEAN_ROWS_SHARE = 0.6
 # Windows for which a departure that is not stationary is waited for.
 PATIENCE_WINDOWS = 3
+# A departure that breaks keep cutting short is diagnosed once its parts add up to so many windows.
+# A knock lasts for one.
+OVERDUE_WINDOWS = 2
 
 # Slow drift: Page-Hinkley ignores z-scores under 1 and fires when the rest sum to 8. It only
 # starts a pool of windows, which must then reach SIGMAS like any window.

@@ -181,7 +181,7 @@ class EquationAnalysis(Analysis):
             reason = GAPS if channels.count.any() else NO_VALUES
             return WindowEvent(self.rig, time, "bad_data", {}, reason), False
         if why := detector.why_unreadable(window):
-            detection.departure_hop, detection.attempts = None, 0
+            detection.pause()
             return WindowEvent(self.rig, time, "low_excitation", {}, why), False
 
         found = WindowEquations({}, [], state.precisions)

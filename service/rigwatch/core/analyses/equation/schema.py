@@ -55,6 +55,8 @@ _DETECTOR_FROM_1 = migration(
     resized_hops=0,
     mismatch_hops=0,
     transients=0,
+    inconsistent_hops=0,
+    is_overdue=False,
     last_hop=None,
     examined_hop=None,
     findings=None,
@@ -100,7 +102,8 @@ _SCHEMA: Schema = {
     LinkFit: RecordSchema("columns values covariance"),
     DetectorState: RecordSchema(
         "baseline explanation agreed_at unchanged_at pools suspected_hop departure_hop attempts "
-        "resized_hops mismatch_hops transients last_hop examined_hop findings tracker caveat",
+        "resized_hops mismatch_hops transients inconsistent_hops is_overdue last_hop examined_hop "
+        "findings tracker caveat",
         {1: _DETECTOR_FROM_1},
     ),
     Explanation: RecordSchema(

@@ -59,6 +59,8 @@ class DetectorState:
     resized_hops: int = 0  # in a row, that have shown another size than is accepted
     mismatch_hops: int = 0  # for which a mismatch has stood
     transients: int = 0  # since a window was last consistent
+    inconsistent_hops: int = 0  # less the consistent ones, since the last diagnosis
+    is_overdue: bool = False  # breaks keep cutting a departure short before it is diagnosed
     last_hop: int | None = None  # that was judged
     examined_hop: int | None = None  # no transient is looked for up to this one
     findings: list[Finding] | None = None  # the explanation in words
@@ -82,6 +84,17 @@ class DetectorState:
         self.agreed_at, self.suspected_hop, self.departure_hop = time, None, None
         self.last_hop = self.examined_hop = None
         self.unchanged_at = [np.full_like(each, time) for each in self.unchanged_at]
+
+    def pause(self) -> None:
+        """The motion can show no change for now, which ends any departure."""
+        self.departure_hop = None
+        self.attempts = self.attempts if self.is_overdue else 0
+
+    def count(self, is_consistent: bool, most: int) -> None:
+        """Add a judged window to `inconsistent_hops`, which stays between 0 and `most`."""
+        step = -1 if is_consistent else 1
+        self.inconsistent_hops = min(max(self.inconsistent_hops + step, 0), most)
+        self.is_overdue = self.is_overdue and self.inconsistent_hops > 0
 
 
 @dataclass
@@ -132,6 +145,7 @@ class ChangeDetector:
         if detection.last_hop != number - 1:
             # As a rig starts it may stick, and samples from before a break may be of any kind.
             detection.examined_hop = number
+            detection.is_overdue = detection.inconsistent_hops >= thresholds.OVERDUE_WINDOWS * hops
         detection.last_hop, self._transient_findings = number, []
         replaced = self._update(rolling, number, window, fits)
         if replaced or detection.findings is None:
@@ -192,6 +206,7 @@ class ChangeDetector:
                 return self._accept(self._resize(rolling, number, window, checks))
             if agrees and (named := self._reconsider(rolling, number, window)):
                 return self._accept(named)
+        detection.count(agrees, most=thresholds.PATIENCE_WINDOWS * hops)
         if agrees:
             if detection.departure_hop is not None:
                 self._note_transient(rolling, number, window, detection.departure_hop)
@@ -202,7 +217,10 @@ class ChangeDetector:
             # A small change takes some hops to fill the window.
             lately = detection.suspected_hop is not None and detection.suspected_hop > number - hops
             detection.departure_hop = (detection.suspected_hop or number) if lately else number
-        return self._diagnose(rolling, number, window, detection.departure_hop)
+        # An overdue departure began before the last break, so all of the window lies within it.
+        began = number - thresholds.PATIENCE_WINDOWS * hops
+        departure_hop = began if detection.is_overdue else detection.departure_hop
+        return self._diagnose(rolling, number, window, departure_hop)
 
     def _pool(
         self,
@@ -389,6 +407,7 @@ class ChangeDetector:
                 detection.pools[i] = DriftPool()
         detection.explanation, detection.attempts, detection.resized_hops = explanation, 0, 0
         detection.mismatch_hops = detection.transients = 0
+        detection.inconsistent_hops, detection.is_overdue = 0, False
         detection.suspected_hop = detection.departure_hop = None
         return True
 
