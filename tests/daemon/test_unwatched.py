@@ -170,6 +170,27 @@ def test_learning_outlives_a_clock_that_keeps_being_set_back(healthy):
     assert not rig.life and rig.state == "healthy"
 
 
+def test_a_clock_that_is_set_back_after_every_window_hides_no_damage():
+    blocks = simulated(70, [Change("x", 0.9, at=40)])
+    rig = Piped().send(blocks[:20])
+    for k in range(4, 14):
+        rig.send(shifted(blocks[5 * k : 5 * k + 5], -1000 * k)).restart()
+        assert k >= 8 or (not rig.life and rig.state == "healthy")
+    (alert,) = rig.damage
+    assert alert.value / alert.baseline == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize(("length", "period"), [(0.5, 6), (1, 10)])
+def test_a_rig_that_moves_only_in_short_bursts_hides_no_damage(length, period):
+    bursts = {t + lag: not lag for t in range(30, 140, period) for lag in (0, length)}
+    model = replace(SLOW, level=steps({0: 1, 24: 0} | bursts))
+    blocks = simulated(140, [Change("x", 0.88, at=59)], rig=model)
+    rig = Piped().send(blocks[:59])
+    assert not rig.life and "healthy" in statuses(rig.events, START + 40)
+    assert rig.send(blocks[59:]).life == [("firing", "coefficient_drift")]
+    assert rig.damage[0].value / rig.damage[0].baseline == pytest.approx(0.88, abs=0.02)
+
+
 def test_no_alert_ends_before_it_began():
     blocks = simulated(70, [Change("x", 0.9, at=24, until=50)])
     rig = Piped().send(blocks[:40] + shifted(blocks[40:], -3600))
@@ -217,3 +238,18 @@ def test_check_predicts_it_from_five_seconds_of_messages(healthy, name):
 def test_check_predicts_nothing_for_a_rig_that_would_be_judged(healthy, name):
     hearing = heard_by_check(HARMLESS[name](healthy))
     assert hearing.samples >= 512 * 60 and not hearing.failed
+
+
+def test_check_says_why_messages_with_only_a_temperature_fail():
+    report = heard_by_check([b'{"t0": %d, "rate": 1, "temperature": 20}' % k for k in range(5)])
+    assert report.failed and "no samples of motion or force" in report.problems[0]
+
+
+def test_silence_names_a_where_that_leaves_every_message_out(healthy):
+    payload = {"format": "json", "time": "t0", "rate": "rate", "where": {"id": "a"}}
+    rig = Piped(payload=payload, channels={x: {"field": x} for x in ("displacement", "force")})
+    rig.send(encode(each).replace(b"{", b'{"id":"A",') for each in healthy[:5])
+    rig.restart().apply("silence", "30")
+    assert rig.life == [("firing", "no_data")] and "`where`" in rig.events[0].message
+    rig.send(encode(each).replace(b"{", b'{"id":"a",') for each in healthy[:5])
+    assert "logger" in rig.apply("silence", "30").firing("no_data")[0].message

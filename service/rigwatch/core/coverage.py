@@ -30,6 +30,7 @@ DROPPED = {
     ),
     "clock_step": "The stamps fall behind the samples: check the `rate`.",
 }
+FILTERED = "Messages come on its topic, but none matches `where`: check that, and the device."
 UNJOINED = (
     "The samples come in pieces that are too short and too far apart to fill a window: check the "
     "`rate` and the `time_unit`, look for lost messages, or shorten the `window`."
@@ -54,6 +55,7 @@ class WindowCoverage:
     refusal: str | None = None
     message_seconds: float = 0.0
     message_bytes: int = 0
+    is_filtered: bool = False  # `where` left the last message out
 
     def covered(self, waiting: float) -> None:
         """A usable window has come, and `waiting` seconds of samples are left over."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from rigwatch.config import RigConfig
-from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, WindowCoverage
+from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, FILTERED, WindowCoverage
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
@@ -159,14 +159,14 @@ class Pipeline:
 
     def _apply_message(self, entry: JournalEntry) -> Iterator[Event]:
         decoder, monitor, coverage = self._current.decoder, self.monitor, self._coverage
-        before = dict(decoder.dropped), monitor.dropped
+        before, ignored = (dict(decoder.dropped), monitor.dropped), decoder.ignored
         try:
             blocks = self._current.decode(entry)
         except Rejected as error:
             coverage.refuse(f"They are refused, because {error}.", len(entry.payload))
             yield from self._count_unusable(entry.received)
             raise
-        is_covered = False
+        is_covered, coverage.is_filtered = False, decoder.ignored > ignored
         for block in blocks:
             events = self._feed(block, entry.received)
             is_covered = is_covered or self._has_usable_window(events)
@@ -223,6 +223,7 @@ class Pipeline:
             coverage.covered(self.monitor.waiting)
         if self._replacement:
             self._replacement.flush()
+        cause = cause or (FILTERED if coverage.is_filtered else None)
         yield from self.monitor.silence(now, seconds, cause)
 
     @property

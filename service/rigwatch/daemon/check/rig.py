@@ -103,6 +103,8 @@ class RigCheck:
             is_said = report.not_watched in report.problems
             why = "" if is_said else f": {report.not_watched}"
             report.problems.append(f"the daemon would raise not_watched{why}")
+        if report.failed and not report.problems:
+            report.problems.append("the messages gave no samples of motion or force")
         return report
 
     def _why_no_window(self, faults: Sequence[WiringFault]) -> str | None:
