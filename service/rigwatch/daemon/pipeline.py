@@ -44,7 +44,8 @@ _FORMAT = SnapshotFormat(
     {
         _PipelineState: RecordSchema("coverage in_force learning"),
         WindowCoverage: RecordSchema(
-            "seconds lost waiting messages since latest refusal message_seconds message_bytes"
+            "seconds lost waiting messages since latest refusal message_seconds message_bytes "
+            "is_filtered"
         ),
     },
     "a rig's stored state",
