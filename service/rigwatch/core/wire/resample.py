@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rigwatch.core.samples import Array
+from rigwatch.core.windowed_sinc import sinc_taps
 
 HALF_WIDTH = 16  # samples on either side
 _BETA = 9.5
@@ -15,11 +16,8 @@ _TAPS = np.arange(1 - HALF_WIDTH, HALF_WIDTH + 1)
 
 @cache
 def _kernels() -> Array:
-    distance = _TAPS - np.linspace(0, 1, _PHASES + 1)[:, None]
-    kernels: Array = np.sinc(distance) * np.i0(_BETA * np.sqrt(1 - (distance / HALF_WIDTH) ** 2))
-    # An exact sum of 1 keeps a large static value from leaking into the signal.
-    kernels /= kernels.sum(axis=1, keepdims=True)
-    return kernels
+    """The taps for each of `_PHASES` + 1 positions from one sample to the next."""
+    return sinc_taps(_TAPS - np.linspace(0, 1, _PHASES + 1)[:, None], 0.5, HALF_WIDTH, _BETA)
 
 
 def interpolate(values: Array, positions: Array, tolerance: float) -> Array:

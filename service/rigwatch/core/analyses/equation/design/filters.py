@@ -13,6 +13,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from rigwatch.core.samples import Array
+from rigwatch.core.windowed_sinc import kaiser, sinc_taps
 
 ROWS_PER_KERNEL = 5
 # Samples in a kernel at the working rate: enough for the harmonics that the terms make.
@@ -88,21 +89,13 @@ def _centred(length: float) -> Array:
     return np.arange(-half, half + 1, dtype=np.float64)
 
 
-def _kaiser(position: Array, beta: float) -> Array:
-    """A Kaiser window lowered to end at zero, for positions from -1 to 1."""
-    window: Array = np.i0(beta * np.sqrt(np.maximum(1 - position**2, 0))) - 1
-    return window / (np.i0(beta) - 1)
-
-
 def _smoother(cutoff: float, up: int) -> tuple[Array, Array]:
     """A windowed sinc and its derivative, for each of `up` instants between two samples."""
     half = math.ceil(4.5 / cutoff)
     offsets = _centred(2 * half) - np.arange(up)[:, None] / up
 
     def taps(shift: float) -> Array:
-        shaped = np.sinc(2 * cutoff * (offsets - shift)) * _kaiser((offsets - shift) / half, 9)
-        normalised: Array = shaped / shaped.sum(axis=1, keepdims=True)
-        return normalised
+        return sinc_taps(offsets - shift, cutoff, half, 9)
 
     return taps(0), (taps(1e-3) - taps(-1e-3)) / 2e-3
 
@@ -125,7 +118,7 @@ def _integrators(length: float) -> Array:
     That filter passes cubics unchanged, so the taps are compact, and blind to a sensor's bias.
     """
     lag = _centred(length)
-    window = _kaiser(lag / (lag[-1] + 1), 8)
+    window = kaiser(lag / (lag[-1] + 1), 8)
     m0, m2, m4 = (np.sum(window * lag**n) for n in (0, 2, 4))
     remainder = (lag == 0) - window * (m4 - m2 * lag**2) / (m0 * m4 - m2**2)
     size = 8 * len(lag)
@@ -140,6 +133,6 @@ def _integrators(length: float) -> Array:
 def _highpass(stop: float, length: float) -> Array:
     """Remove the frequencies below `stop` cycles a row, where the integrators are not exact."""
     lag = _centred(length)
-    lowpass = np.sinc(2 * (stop + 1.9 / len(lag)) * lag) * _kaiser(lag / (lag[-1] + 1), 6)
-    taps: Array = (lag == 0) - lowpass / lowpass.sum()
+    lowpass = sinc_taps(lag, stop + 1.9 / len(lag), lag[-1] + 1, 6)
+    taps: Array = (lag == 0) - lowpass
     return taps
