@@ -128,3 +128,11 @@ def test_strays_that_never_add_up_are_bounded_and_counted():
     hops_of(seconds_from(0, 5) + [ramp(1e4 * i, 0.01) for i in range(1, 351)], timeline)
     assert len(timeline.strays) == MOST_STRAYS
     assert timeline.dropped == {"stray": 350 - MOST_STRAYS}
+
+
+def test_a_slightly_different_rate_gets_a_grid_of_its_own():
+    """On the old grid, each of these blocks would have one sample too many."""
+    timeline = Timeline(4, 1, 5)
+    blocks = [ramp(k, 1, 2000.0 if k < 10 else 2001.0) for k in range(20)]
+    assert numbers_of(blocks, timeline)[-1] == 20
+    assert (timeline.grid.rate, timeline.dropped) == (2001, {})

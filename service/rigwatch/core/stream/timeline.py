@@ -20,7 +20,6 @@ WINDOWS_KEPT = 3
 # Older hops leave one value each, by which a backlog that is sent again is recognised.
 HOPS_MARKED = 1024
 MOST_STRAYS = 256
-SAME_RATE = 1e-3
 
 
 @dataclass
@@ -204,7 +203,7 @@ class Timeline:
 
     def _offset(self, block: Block) -> float:
         """Seconds from the newest sample to the block; -inf at another rate."""
-        if abs(block.rate / self.grid.rate - 1) > SAME_RATE:
+        if block.rate != self.grid.rate:
             return -math.inf
         return block.start - self.grid.origin - self.grid.newest / self.grid.rate
 

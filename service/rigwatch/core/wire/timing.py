@@ -30,7 +30,9 @@ from rigwatch.core.wire.stamp_diagnostics import StampDiagnostics
 from rigwatch.core.wire.stamps import StampSequencer
 from rigwatch.core.wire.unwrapping import CounterUnwrapper
 
-SAME_RATE = 0.01  # devices that measure their own rate report it a little differently each time
+# Devices that measure their own rate report it a little differently each time. Rates this near
+# are made equal here, so the monitor takes any difference for a change of rate.
+SAME_RATE = 0.01
 _MAPPED_UNIT_ADVICE = 'Set `time_unit = "{}"` in the payload table'
 _NATIVE_UNIT_ADVICE = 'Send `t0` in seconds, or map the payload as JSON with `time_unit = "{}"`'
 

@@ -28,7 +28,7 @@ from rigwatch.core.phases import Trigger
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.runs import despiked_runs
-from rigwatch.core.stream.timeline import SAME_RATE, Timeline
+from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.findings import Finding
 from rigwatch.core.tracking.persistence import PersistenceFilter
 from rigwatch.core.tracking.symptoms import channel_faults
@@ -144,7 +144,7 @@ class EquationAnalysis(Analysis):
     @property
     def _has_new_rate(self) -> bool:
         preprocessing, rate = self.state.preprocessing, self.timeline.grid.rate
-        return bool(preprocessing and abs(rate / preprocessing.survey.scales.rate - 1) > SAME_RATE)
+        return bool(preprocessing and rate != preprocessing.survey.scales.rate)
 
     def _follow_rate(self, number: int, time: float) -> WindowEvent | None:
         """Bring the baseline to the samples' rate. If it cannot be, return this window's event."""
@@ -155,7 +155,7 @@ class EquationAnalysis(Analysis):
         now = original = state.original or BaselineAtRate(builder.preprocessing, detection.baseline)
         model = builder.model
         try:
-            if abs(rate / original.rate - 1) > SAME_RATE:
+            if rate != original.rate:
                 runs = despiked_runs(timeline, model.names, number - timeline.hops)
                 now = converted(original, model, detection.explanation, runs, rate, self.settings)
         except CannotTell as reason:
