@@ -1,6 +1,7 @@
 """Every query that Grafana would send, on a real InfluxDB that the real daemon has filled."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -160,6 +161,8 @@ def test_open_alerts_are_told_from_closed_ones_whatever_their_times(empty):
         alert("start expired", 9, "g", "firing"),
         alert("changed kind", 20, "h", "firing"),
         alert("changed kind", 9, "h", "resolved", "term_vanished"),
+        alert("worsened", 20, "n", "firing"),
+        replace(alert("worsened", 9, "n", "updated", "term_vanished"), former_kind=drift),
         alert("damaged and silent", 9e6, "i", "firing"),
         alert("damaged and silent", 8e6, "j", "firing", "no_data"),
         alert("unusable", 9, "k", "firing", "not_watched"),
@@ -167,7 +170,7 @@ def test_open_alerts_are_told_from_closed_ones_whatever_their_times(empty):
         alert("poor baseline", 20, "m", "firing", "not_watched"),
         alert("poor baseline", 9, "m", "resolved", "not_watched"),
     )
-    damaged = ["clock went back", "damaged and silent", "start expired", "swung"]
+    damaged = ["clock went back", "damaged and silent", "start expired", "swung", "worsened"]
     blind = [
         ("damaged and silent", "no_data"),
         ("poor baseline", "not_watched"),
@@ -177,7 +180,7 @@ def test_open_alerts_are_told_from_closed_ones_whatever_their_times(empty):
     assert sorted(by_rig(fleet.table("Damage found"))) == damaged
     assert sorted((row["rig"], row["kind"]) for row in fleet.table("Silent, not")) == blind
     counts = [fleet.series(title) for title in ("Damaged rigs", "Silent rigs", "Rigs not watched")]
-    assert counts == [{"damaged": [4]}, {"silent": [1]}, {"unwatched": [2]}]
+    assert counts == [{"damaged": [5]}, {"silent": [1]}, {"unwatched": [2]}]
     assert raised_in_grafana(fleet) == [[(rig, None) for rig in damaged], blind]
     for name, _ in blind:
         rig = Viewer(empty, "rig", now - 60, now, rig=name)

@@ -195,7 +195,7 @@ def _lines(event: Event) -> Iterator[str]:
         tags = {name: getattr(event, name) for name in names}
         told = {name: getattr(event, name) for name in fields}
         if event.former_kind:
-            # Dashboards group by kind, so the series of the former one must end.
+            # The queries of release 0.1.0 group by kind, so the series of the former one must end.
             yield line("alert", tags | {"kind": event.former_kind}, **told, firing=False)
         yield line("alert", tags, **told, firing=event.state != "resolved")
         return
