@@ -27,12 +27,15 @@ from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import Reason
 from rigwatch.daemon.check.rig import RigReport
 from rigwatch.daemon.metrics import Metrics, fleet_metrics
+from rigwatch.history.memory import MemoryHistory
+from rigwatch.history.protocol import HistoryQuery
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.web import views
 from rigwatch.web.access import Access
 from rigwatch.web.app import create_app
 from rigwatch.web.fleet import RigDetail, RigSummary
+from rigwatch.web.history_view import history_json
 from rigwatch_sim import rigs, simulate
 from tests.command import attempt, printed
 from tests.core.cases import LAW, POWER, sensor, times
@@ -42,7 +45,7 @@ from tests.web.fake import FakeFleet, call, every_state
 
 KEPT = Path(__file__).with_name("kept.txt")
 # The keys of these objects are data: locations, terms and so on.
-KEYED_BY_DATA = {"equations", "terms", "detectable", "counts", "curves", "channels"}
+KEYED_BY_DATA = {"equations", "terms", "detectable", "counts", "curves", "channels", "statuses"}
 KEYED_TWICE = "detectable", "history.terms"
 
 
@@ -124,10 +127,17 @@ def watched():
     blocks = stream(rig, 52, faults)
     told = fed(monitor, blocks[:41])
     summary = RigSummary("RIG", monitor.latest, monitor.firing, 1.0, 0.5)
-    detail = RigDetail(summary, monitor.baseline, [monitor.latest], signals=monitor.recent())
-    for route, view in (("rig", views.detail(detail)), ("rigs", views.fleet([summary], "", None))):
+    detail, history = (
+        RigDetail(summary, monitor.baseline, signals=monitor.recent()),
+        MemoryHistory(),
+    )
+    history.add((each, 0.0) for each in told)
+    past = history.read(HistoryQuery())
+    answers = {"rig": views.detail(detail, past), "rigs": views.fleet([summary], "", None)}
+    for route, view in (answers | {"history": history_json(past)}).items():
         # The events within a view are listed on their own.
         within = r"/rig\.baseline\.(?!event)|alerts\[]\.(?!event)|equations\.\*\.(?!text)"
+        within = r"\[]\.event\." if route == "history" else within
         yield from (
             each for each in paths(f"json /api/{route}", view) if not re.search(within, each)
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import httpx
 import numpy as np
@@ -13,6 +13,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.samples import Block
+from rigwatch.history.memory import MemoryHistory
 from rigwatch.web.app import create_app
 from rigwatch.web.fleet import RigDetail, RigSummary
 from tests.servers import free_port, wait_for
@@ -24,6 +25,13 @@ CAUSE = "Every sample is dropped as late, because the rig's clock has stopped."
 CURE = "Set the logger's clock, or map a counter in its place."
 NOTICE = "The new setting of window is not in force yet: an alert is firing."
 LINEAR = {"a": 1.0, "v": 20.0, "x": 10_000.0}
+
+
+@dataclass(frozen=True)
+class FakeRig(RigDetail):
+    """With the events that its history is made of: its baseline, its `windows` and its alerts."""
+
+    windows: list = field(default_factory=list)
 
 
 def equation(terms, rng=None, baseline=(), location="0-1"):
@@ -61,7 +69,7 @@ def rig(name, terms=LINEAR, then=None, alerts=(), locations=("0-1",), windows=12
     smallest = {at: {term: 3e-3 * abs(k) for term, k in terms.items()} for at in locations}
     baseline = BaselineEvent(name, START, "learnt", "Baseline learnt", learnt, smallest)
     summary = RigSummary(name, history[-1], alerts, 1.0, 0.2)
-    return RigDetail(summary, baseline, history, signals=signals(START + windows - 5))
+    return FakeRig(summary, baseline, signals=signals(START + windows - 5), windows=history)
 
 
 def altered(detail, **summary):
@@ -90,7 +98,7 @@ def every_state():
         altered(rig("hoist", alerts=[silent]), silent_for=400.0),
         rig("table", status="low_excitation", equations={}, reason="the rig is barely moving"),
         replace(altered(learner, progress=0.4), baseline=None),
-        RigDetail(RigSummary("spare")),
+        FakeRig(RigSummary("spare")),
     ]
 
 
@@ -98,7 +106,7 @@ def out_of_sight():
     """Rigs that cannot be judged, some of them damaged, beside a stuck sensor and a healthy rig."""
     known = {each.summary.name: each for each in every_state()}
     softer, stuck, silent = (known[name].summary.firing[0] for name in ("press", "pump", "hoist"))
-    dropped = alert("", "not_watched", f"{CAUSE} {CURE}")
+    dropped = alert("", "not_watched", f"{CAUSE} {CURE}", on_messages=True)
     poor = alert("", "not_watched", "The baseline is too poor to judge by.", location="0-1")
 
     def firing(name, *alerts, **more):
@@ -109,7 +117,7 @@ def out_of_sight():
         altered(rig("fine"), notice=NOTICE),
         firing("late", dropped),
         firing("late-idle", dropped, status="low_excitation", equations={}, reason="barely moving"),
-        RigDetail(RigSummary("late-new", None, [replace(dropped, rig="late-new")], 0.0, 0.2)),
+        FakeRig(RigSummary("late-new", None, [replace(dropped, rig="late-new")], 0.0, 0.2)),
         firing("late-silent", dropped, silent),
         firing("poor", poor),
         firing("stuck", stuck),
@@ -137,6 +145,14 @@ class FakeFleet:
         if rig not in self.rigs:
             raise InputError(f"There is no rig {rig!r}")
         return self.rigs[rig]
+
+    async def history(self, rig, query):
+        if rig not in self.rigs:
+            raise InputError(f"There is no rig {rig!r}")
+        found, history = self.rigs[rig], MemoryHistory()
+        events = [found.baseline, *getattr(found, "windows", ()), *found.summary.firing]
+        history.add((each, START) for each in events if each)
+        return history.read(query)
 
     async def evidence(self, rig, alert_id):
         return signals(START + 74, 12) if rig == "press" else None

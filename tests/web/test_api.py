@@ -1,3 +1,4 @@
+import csv
 import socket
 from dataclasses import replace
 
@@ -82,6 +83,42 @@ def test_the_history_begins_where_the_clock_was_last_set_back(fleet):
     history = call(fleet, get("/api/rig?rig=press")).json()["history"]
     assert history["time"] == [START - 900 + second for second in range(20)]
     assert len(history["terms"]["0-1"]["x"]["value"]) == len(history["status"]) == 20
+
+
+def test_the_history_comes_in_bands_that_keep_the_extremes(fleet):
+    stiffness = [each.equations["0-1"].terms["x"].value for each in fleet.rigs["press"].windows]
+    whole, end = call(
+        fleet, get("/api/history?rig=press&points=9"), get("/api/history?rig=press&last=9")
+    )
+    (x,) = [each for each in whole.json()["series"] if each["name"] == "x"]
+    assert len(x["value"]) <= 9 and sum(x["windows"]) == 120
+    assert (min(x["low"]), max(x["high"])) == (min(stiffness), max(stiffness))
+    assert (x["meaning"], x["baseline"][0], x["detectable"][0]) == ("stiffness", 10_000, 30)
+    assert [each["event"]["term"] for each in whole.json()["alerts"]] == ["x"]
+    assert end.json()["start"] == [START + second for second in range(110, 120)]
+    assert call(fleet, get("/api/history?rig=spare")).json()["series"] == []
+
+
+@pytest.mark.parametrize(
+    "query", ["start=nan", "start=2&end=1", "last=0", "last=1&start=0", "points=5001", "end=x"]
+)
+def test_a_range_that_makes_no_sense_is_refused(fleet, query):
+    answer = call(fleet, get(f"/api/history?rig=press&{query}"))
+    assert answer.status_code == 422 and query.partition("=")[0] in answer.json()["error"]
+
+
+def test_the_export_has_every_window_with_every_digit(fleet):
+    fleet.rigs[MARKUP] = press = fleet.rigs["press"]
+    answer = call(fleet, get("/api/history.csv", params={"rig": MARKUP, "start": START + 83}))
+    rows = list(csv.DictReader(answer.text.splitlines()))
+    assert [float(row["value of x at 0-1"]) for row in rows] == [
+        each.equations["0-1"].terms["x"].value for each in press.windows[83:]
+    ]
+    assert (rows[0]["start (UTC)"], rows[0]["changed"]) == ("2026-01-05 10:01:23.000", "1")
+    assert [row["alerts"] for row in rows[:2]] == ["", "coefficient_drift"]
+    assert not set(answer.headers["content-disposition"]) & set('<>"')
+    assert call(fleet, get("/api/history.csv?rig=spare")).text.count("\n") == 1
+    assert call(fleet, get("/api/history.csv?rig=nobody")).status_code == 404
 
 
 def test_many_viewers_cost_the_fleet_one_question(fleet, monkeypatch):

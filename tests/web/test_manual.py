@@ -6,7 +6,7 @@ from rigwatch.daemon.config import Config
 from rigwatch.web import views
 from rigwatch.web.app import create_app
 from tests.manual.page import Page
-from tests.web.fake import TOKEN
+from tests.web.fake import TOKEN, call
 
 PAGE = Page("docs/web.md")
 
@@ -21,7 +21,18 @@ def test_the_routes_listed_are_the_routes_served(fleet):
 
 
 def test_every_state_and_every_field_of_a_rig_is_named(fleet):
-    for name in (*views.CONDITIONS, *views.fleet([], "", None), *views.detail(fleet.rigs["press"])):
+    rig, history = (
+        call(fleet, {"method": "GET", "url": f"/api/{each}?rig=press"}).json()
+        for each in ("rig", "history")
+    )
+    fields = (
+        *views.fleet([], "", None),
+        *rig,
+        *history,
+        *history["series"][0],
+        *history["alerts"][0],
+    )
+    for name in (*views.CONDITIONS, *fields):
         assert f"`{name}`" in PAGE.text
 
 

@@ -44,6 +44,8 @@ class LimitSettings(Settings):
     alerts last."""
     evidence_mb: float = Field(default=256, ge=0)
     """Megabytes of raw samples kept from around alerts. The oldest go first."""
+    history_mb: float = Field(default=16, ge=1)
+    """Megabytes of each rig's history. Its past is kept in wider and wider bands, to fit."""
 
 
 class LogSettings(Settings):

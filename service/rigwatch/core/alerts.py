@@ -61,6 +61,7 @@ class AlertLedger:
         else:
             identity = f"{self.rig}\n{finding.kind}\n{finding.subject}\n{time!r}"
             alert_id = hashlib.sha256(identity.encode()).hexdigest()[:16]
+            reported["on_messages"] = finding.subject in ON_MESSAGES or None
             event = AlertEvent(
                 self.rig, time, alert_id, "firing", **reported, peak_severity=finding.severity
             )

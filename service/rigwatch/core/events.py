@@ -33,6 +33,8 @@ class WindowEvent:
     status: Status
     equations: dict[str, Equation]
     reason: str | None = None
+    temperature: float | None = None
+    """The window's mean, if the rig has that channel. It is no part of the public form."""
 
     @property
     def has_estimates(self) -> bool:
@@ -40,16 +42,21 @@ class WindowEvent:
 
     def to_json(self) -> Json:
         equations = {location: each.to_json() for location, each in self.equations.items()}
-        return {"event": "window", **_present(self), "equations": equations}
+        return {
+            "event": "window",
+            **_present(replace(self, temperature=None)),
+            "equations": equations,
+        }
 
 
 @dataclass(frozen=True, slots=True)
 class AlertEvent:
     """One step in an alert's life. `std` is the uncertainty of `value`.
 
-    Two fields are no part of the public form. `peak_severity` is the highest that the alert has
+    Three fields are no part of the public form. `peak_severity` is the highest that the alert has
     had; one that was stored without it has had none above its `severity`. `former_kind` is set on
     the update that changes `kind`, as when a term that drifted goes on to vanish.
+    `on_messages` marks an alert on the arrival of messages, and not on what is in them.
     """
 
     rig: str
@@ -70,9 +77,15 @@ class AlertEvent:
     acknowledged: bool = False
     peak_severity: Severity | None = None
     former_kind: Kind | None = None
+    on_messages: bool | None = None
+
+    @property
+    def has_wall_time(self) -> bool:
+        """Whether `time` and `since` are by the daemon's clock, and not by the rig's."""
+        return self.kind == "no_data" or bool(self.on_messages)
 
     def to_json(self) -> Json:
-        public = replace(self, peak_severity=None, former_kind=None)
+        public = replace(self, peak_severity=None, former_kind=None, on_messages=None)
         return {"event": "alert", **_present(public)}
 
 

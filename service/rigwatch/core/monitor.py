@@ -217,7 +217,8 @@ class Monitor:
                 state.clock, state.learn_after, state.used = state.timeline.clocks, None, None
             assessment = self._assess(number, time)
             others = self._act_on(assessment, time)
-            state.latest = window = self._with_verdict(assessment)
+            temperature = state.timeline.mean_temperature(number)
+            state.latest = window = replace(self._with_verdict(assessment), temperature=temperature)
             state.used = number if self.is_usable(window) else state.used
             events += [window, *others]
         return events

@@ -2,12 +2,9 @@
 
 import random
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-
-import msgspec
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.wire import Rejected
@@ -18,7 +15,7 @@ from rigwatch.io.sinks import Sink
 from rigwatch.io.sinks.mqtt import MqttSink
 from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.state.store import BatchResult, JournalEntry, OutboxItem
-from rigwatch.web.fleet import MAX_WINDOWS, RigSummary
+from rigwatch.web.fleet import RigSummary
 
 BATCH_S = 0.025
 # A checkpoint is due when the journal since the last has grown to this many times its size, or
@@ -41,35 +38,32 @@ class LiveRig:
     pipeline: Pipeline
     summary: RigSummary
     baseline: BaselineEvent | None = None
-    windows: deque[bytes] = field(default_factory=lambda: deque(maxlen=MAX_WINDOWS))
     done: int = 0
     unsaved: bool = False
     bytes_to_checkpoint: float = 0.0
     seconds_to_checkpoint: float = 0.0
 
-    def refresh(self, events: Sequence[Event]) -> None:
+    def refresh(self) -> None:
         """Show the rig as it is now, once that is on the disk."""
         monitor = self.pipeline.monitor
         now = monitor.latest, monitor.firing, monitor.progress
         self.summary = RigSummary(self.summary.name, *now, notice=self.pipeline.notice)
         self.baseline = monitor.baseline
-        # Packed, since as objects they would be most of a rig's memory.
-        self.windows.extend(
-            msgspec.msgpack.encode(each, enc_hook=float)
-            for each in events
-            if isinstance(each, WindowEvent)
-        )
 
 
 @dataclass(slots=True)
 class Batch:
-    """What came of a turn. `last` numbers its last entry, and `arrivals` dates its messages."""
+    """The outcome of applying some of a rig's journal entries. `last` numbers the last of them.
+
+    `arrivals` holds when each message was received. `for_history` pairs events with such a time.
+    """
 
     live: LiveRig
     result: BatchResult
     events: list[Event]
     last: int = 0
     arrivals: list[float] = field(default_factory=list)
+    for_history: list[tuple[Event, float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +100,12 @@ class BatchRunner:
 
     def save(self, live: LiveRig, events: Sequence[Event] = ()) -> Batch:
         """A turn that applies nothing, and stores `events` with a checkpoint."""
-        return self._finish(Batch(live, BatchResult(live.summary.name), list(events)), True)
+        batch = Batch(live, BatchResult(live.summary.name), list(events))
+        # The state of an earlier release has a baseline and alerts that its history lacks.
+        monitor, now = live.pipeline.monitor, time.time()
+        lasting: list[Event | None] = [*events, monitor.baseline, *monitor.firing]
+        batch.for_history = [(each, now) for each in lasting if each]
+        return self._finish(batch, True)
 
     def withdraw(self, live: LiveRig, events: Sequence[Event]) -> Batch:
         """The last turn of a rig that is no longer configured."""
@@ -128,6 +127,7 @@ class BatchRunner:
             try:
                 for event in pipeline.apply(entry):
                     batch.events.append(event)
+                    batch.for_history.append((event, entry.received))
                     if isinstance(event, AlertEvent) and event.state == "firing":
                         self._keep_evidence(pipeline, event)
             except Rejected as error:
@@ -163,7 +163,7 @@ class BatchRunner:
                         )
             match event:
                 case AlertEvent(state="resolved") | BaselineEvent(action="retired"):
-                    result.history.append(event)
+                    result.ended.append(event)
         if with_checkpoint:
             with self._isolated(result.rig, "checkpoint"):
                 saved = result.checkpoint = live.pipeline.checkpoint()

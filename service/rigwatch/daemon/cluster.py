@@ -151,7 +151,7 @@ class _ShardTask:
             _run, key=self._key, workers=[self._worker], priority=1
         )
 
-    async def ask(self, method: str, *arguments: str) -> Any:
+    async def ask(self, method: str, *arguments: object) -> Any:
         answer = await self._cluster.call(self._worker, _ask, self._key, method, arguments)
         error, result = pickle.loads(answer)
         if error:
@@ -204,7 +204,7 @@ def _run() -> None:
         del _RUNNERS[key]
 
 
-async def _ask(key: str, method: str, arguments: tuple[str, ...]) -> bytes:
+async def _ask(key: str, method: str, arguments: tuple[object, ...]) -> bytes:
     """Pickled here, so that the scheduler passes it on unread."""
     try:
         if key not in _RUNNERS:

@@ -1,6 +1,7 @@
 """From the journal to the outboxes. Rigs take turns, so that none can starve another."""
 
 import asyncio
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -269,6 +270,8 @@ class FitScheduler:
 
         def write() -> tuple[list[int], Counter[str]]:
             waiting = [store.record(batch.result) for batch in batches]
+            for batch in batches:
+                self._add_to_history(batch)
             return waiting, store.trim_outboxes(self._spec.config.limits.outbox_events)
 
         waiting, evicted = await commit(store, self.disk, write)
@@ -277,12 +280,23 @@ class FitScheduler:
             log.warning("dropping events, because the outbox is full", part=sink)
         for batch in batches:
             batch.live.done = max(batch.live.done, batch.last)
-            batch.live.refresh(batch.events)
+            batch.live.refresh()
             self._report(batch)
         self._on_stored([event for batch in batches for event in batch.events])
         async with self._stored:
             self._stored.notify_all()
         return [batch.result.rig for batch, size in zip(batches, waiting, strict=True) if size]
+
+    def _add_to_history(self, batch: Batch) -> None:
+        rig, most_bytes = batch.result.rig, self._spec.config.limits.history_mb * 1e6
+        try:
+            if batch.for_history:
+                self._store.history(rig, most_bytes).add(batch.for_history)
+        except (sqlite3.OperationalError, OSError):
+            raise  # The disk's, so the whole transaction is tried again.
+        except Exception:
+            self._metrics.failures.labels(rig).inc()
+            log.exception("skipped, because of a bug", rig=rig, part="history")
 
     def _report(self, batch: Batch) -> None:
         rig, metrics, now = batch.result.rig, self._metrics, time.time()

@@ -14,6 +14,7 @@ from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import exposition, fleet_metrics
 from rigwatch.daemon.outages import OutageAlerts
 from rigwatch.daemon.shard_supervisor import ShardSupervisor, ShardTimeout
+from rigwatch.history.protocol import HistoryQuery, HistoryRange
 from rigwatch.io.state.damage import damage_reports
 from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.threads import in_thread, task_group
@@ -82,6 +83,11 @@ class ShardedFleet:
     async def detail(self, rig: str) -> RigDetail:
         detail: RigDetail = await self._supervisor_of(rig).ask("detail", rig, seconds=ANSWER_S)
         return replace(detail, summary=self._completed(detail.summary))
+
+    async def history(self, rig: str, query: HistoryQuery) -> HistoryRange:
+        supervisor = self._supervisor_of(rig)
+        found: HistoryRange = await supervisor.ask("history", rig, query, seconds=ANSWER_S)
+        return found
 
     async def evidence(self, rig: str, alert_id: str) -> Block | None:
         return await in_thread(self._evidence.samples, rig, alert_id)

@@ -16,7 +16,7 @@ class ShardUnreachable(RigwatchError):
 class ShardHandle(Protocol):
     """One life of one shard."""
 
-    async def ask(self, method: str, *arguments: str) -> Any:
+    async def ask(self, method: str, *arguments: object) -> Any:
         """Call a method of `Shard`. Raises what the shard raised, or `ShardUnreachable`."""
 
     def should_move(self) -> bool:

@@ -105,6 +105,7 @@ class OutageAlerts:
     def _begin(self, rig: str, since: float, cause: str) -> _Outage:
         identity = hashlib.sha256(f"{rig}\noutage\n{since!r}".encode()).hexdigest()[:16]
         alert = AlertEvent(rig, since, identity, "firing", "not_watched", since, "critical", cause)
+        alert = replace(alert, on_messages=True)
         self._open[rig] = _Outage(alert, running_time(), running_time())
         return self._open[rig]
 

@@ -54,7 +54,7 @@ class _ShardProcess:
         self._open: dict[int, Future[Any]] = {}
         self._ended = asyncio.create_task(in_thread(self._read_answers), name="answers")
 
-    async def ask(self, method: str, *arguments: str) -> Any:
+    async def ask(self, method: str, *arguments: object) -> Any:
         number = next(self._numbers)
         self._open[number] = Future()
         self._open[number].set_running_or_notify_cancel()

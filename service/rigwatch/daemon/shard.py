@@ -7,11 +7,10 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-import msgspec
 from prometheus_client import Metric
 
 from rigwatch.core.errors import InputError
-from rigwatch.core.events import Event, WindowEvent
+from rigwatch.core.events import Event
 from rigwatch.daemon.backoff import commit
 from rigwatch.daemon.batch import BatchRunner, LiveRig
 from rigwatch.daemon.clock import running_time
@@ -23,6 +22,7 @@ from rigwatch.daemon.journal import QUEUE_FULL
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.shard_spec import ShardSpec
+from rigwatch.history.protocol import HistoryQuery, HistoryRange
 from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch.io.threads import task_group
@@ -162,8 +162,12 @@ class Shard:
         with self._store.transaction():
             alerts = self._store.resolved_alerts(rig, MAX_ALERTS)
             retired = self._store.retired_baselines(rig, MAX_RETIRED)
-        windows = [msgspec.msgpack.decode(each, type=WindowEvent) for each in live.windows]
-        return RigDetail(_summary(live), live.baseline, windows, alerts, retired, signals)
+        return RigDetail(_summary(live), live.baseline, alerts, retired, signals)
+
+    async def history(self, rig: str, query: HistoryQuery) -> HistoryRange:
+        self._live(rig)
+        with self._store.transaction():
+            return self._store.history(rig).read(query)
 
     async def acknowledge(self, rig: str, alert_id: str) -> None:
         if all(alert.id != alert_id for alert in self._live(rig).summary.firing):

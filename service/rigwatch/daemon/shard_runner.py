@@ -44,7 +44,7 @@ class ShardRunner:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._serve())
 
-    def ask(self, method: str, arguments: tuple[str, ...]) -> Future[object]:
+    def ask(self, method: str, arguments: tuple[object, ...]) -> Future[object]:
         """Call one of `Shard`'s questions."""
         return asyncio.run_coroutine_threadsafe(self._answer(method, arguments), self._loop)
 
@@ -81,7 +81,7 @@ class ShardRunner:
             self._failure = RigwatchError(f"it failed with {type(error).__name__}; see the log")
             log.exception("shard failed, because of a bug")
 
-    async def _answer(self, method: str, arguments: tuple[str, ...]) -> object:
+    async def _answer(self, method: str, arguments: tuple[object, ...]) -> object:
         self._last_request = running_time()
         if self._failure:
             raise self._failure.with_traceback(None)

@@ -46,7 +46,7 @@ class ShardSupervisor:
     def is_running(self) -> bool:
         return self._handle is not None and "state" not in self.problems
 
-    async def ask(self, method: str, *arguments: str, seconds: float) -> Any:
+    async def ask(self, method: str, *arguments: object, seconds: float) -> Any:
         """The shard's answer. Raises a `RigwatchError` if there is none within `seconds`."""
         if self._handle is None:
             raise ShardUnreachable(f"Shard {self.spec.shard} is not running; try again in a moment")
@@ -108,7 +108,9 @@ class ShardSupervisor:
                 self._on_event(event)
 
 
-async def _request_within(seconds: float, handle: ShardHandle, method: str, *arguments: str) -> Any:
+async def _request_within(
+    seconds: float, handle: ShardHandle, method: str, *arguments: object
+) -> Any:
     answer = asyncio.ensure_future(handle.ask(method, *arguments))
     end = running_time() + seconds
     try:

@@ -1,14 +1,16 @@
 """The HTTP routes. Names travel in queries and bodies, so that no name can bend a path."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import msgspec
-from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi import Body, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -18,14 +20,37 @@ from starlette.exceptions import HTTPException
 from rigwatch.config.web import WebSettings
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.models.equation import Json
+from rigwatch.history.protocol import HistoryQuery
 from rigwatch.web import views
 from rigwatch.web.access import AccessMiddleware, access
 from rigwatch.web.fleet import FaultInjector, Fleet
+from rigwatch.web.history_view import history_csv, history_json
 
 STATIC = Path(__file__).parent / "static"
 CACHE_S = 0.5
 
+RECENT_WINDOWS = 300
+POINTS, MAX_POINTS = 500, 5000
+
 Text = Annotated[str, Body(embed=True)]
+Time = Annotated[float | None, Query(allow_inf_nan=False)]
+
+
+async def _range(
+    start: Time = None,
+    end: Time = None,
+    last: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+    windows: Annotated[int | None, Query(ge=1, le=MAX_POINTS)] = None,
+) -> HistoryQuery:
+    if sum([start is not None or end is not None, bool(last), bool(windows)]) > 1:
+        raise HTTPException(422, "Give start and end, or last, or windows, but only one of these")
+    start, end = -math.inf if start is None else start, math.inf if end is None else end
+    if start > end:
+        raise HTTPException(422, "start is later than end")
+    return HistoryQuery(start, end, last, windows)
+
+
+Range = Annotated[HistoryQuery, Depends(_range)]
 
 
 class _ResponseCache:
@@ -61,6 +86,7 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
     for failure in (RigwatchError, HTTPException, RequestValidationError):
         app.add_exception_handler(failure, _explain)
     cache = _ResponseCache()
+    exporting = asyncio.Lock()  # One at a time, since each holds a whole history in memory.
 
     async def problems() -> dict[str, str]:
         return {part: why for part, why in (await fleet.readiness()).items() if why}
@@ -94,14 +120,38 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
         return await cache.get(("rigs", match, limit), view)
 
     @app.get("/api/rig")
-    async def rig(rig: str) -> Response:
-        """One rig, with its baseline, history, curves and signals."""
+    async def rig(
+        rig: str, windows: Annotated[int, Query(ge=1, le=RECENT_WINDOWS)] = RECENT_WINDOWS
+    ) -> Response:
+        """One rig, with its baseline, its latest `windows`, its curves and its signals."""
 
         async def view() -> Json:
-            found = views.detail(await fleet.detail(rig))
+            recent = await fleet.history(rig, HistoryQuery(windows=windows))
+            found = views.detail(await fleet.detail(rig), recent)
             return found | await daemon() | {"faults": dict(faults.choices(rig)) if faults else {}}
 
-        return await cache.get(("rig", rig), view)
+        return await cache.get(("rig", rig, windows), view)
+
+    @app.get("/api/history")
+    async def history(
+        rig: str, query: Range, points: Annotated[int, Query(ge=1, le=MAX_POINTS)] = POINTS
+    ) -> Response:
+        """A range of a rig's past, or all of it, merged into at most `points` bands."""
+
+        async def view() -> Json:
+            found = await fleet.history(rig, query._replace(points=points))
+            return {"rig": rig} | await asyncio.to_thread(history_json, found)
+
+        return await cache.get(("history", rig, query, points), view)
+
+    @app.get("/api/history.csv")
+    async def export(rig: str, query: Range) -> Response:
+        """The same range as CSV, as finely as it is kept."""
+        async with exporting:
+            text = await asyncio.to_thread(history_csv, await fleet.history(rig, query))
+        name = quote(f"{rig} history.csv", safe="")
+        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+        return Response(text, media_type="text/csv", headers=headers)
 
     @app.get("/api/evidence")
     async def evidence(rig: str, alert: str) -> Response:

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.samples import Block
+from rigwatch.history.protocol import HistoryQuery, HistoryRange
 
 # The most that one `RigDetail` holds.
-MAX_WINDOWS = 300
 MAX_ALERTS = 50
 MAX_RETIRED = 20
 
@@ -31,11 +31,10 @@ class RigSummary:
 
 @dataclass(frozen=True, slots=True)
 class RigDetail:
-    """One rig's recent past, oldest first. `alerts` holds the last event of each resolved alert."""
+    """One rig in full. `alerts` holds the last event of each resolved alert, oldest first."""
 
     summary: RigSummary
     baseline: BaselineEvent | None = None
-    windows: Sequence[WindowEvent] = ()
     alerts: Sequence[AlertEvent] = ()
     retired: Sequence[BaselineEvent] = ()
     signals: Block | None = None
@@ -59,6 +58,9 @@ class Fleet(Protocol):
 
     async def detail(self, rig: str) -> RigDetail:
         """Asked for about once a second while someone looks at the rig."""
+
+    async def history(self, rig: str, query: HistoryQuery) -> HistoryRange:
+        """A range of the rig's stored past."""
 
     async def evidence(self, rig: str, alert_id: str) -> Block | None:
         """The raw samples around an alert, or None if none are kept."""

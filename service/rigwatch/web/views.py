@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rigwatch.core.errors import InputError
-from rigwatch.core.events import STRUCTURAL, AlertEvent, WindowEvent
-from rigwatch.core.models.equation import Equation, Json, is_law
-from rigwatch.core.models.terms import meaning_of
+from rigwatch.core.events import STRUCTURAL, AlertEvent
+from rigwatch.core.models.equation import Json
 from rigwatch.core.samples import Array, Block
+from rigwatch.history.protocol import HistoryRange
+from rigwatch.web.equation_view import equation_view
 from rigwatch.web.fleet import RigDetail, RigSummary
 
 # Worst first.
 STATES = ("changed", "bad_data", "no_data", "low_excitation", "waiting", "learning", "healthy")
 CONDITIONS = ("changed", "not_watched", *STATES[1:])
 SIGNAL_POINTS = 1200
-CURVE_POINTS = 101
+# Each adds the fields that one analysis's view needs, beyond what its events and its history hold.
+ANALYSIS_VIEWS: tuple[Callable[[RigDetail, HistoryRange], Json], ...] = (equation_view,)
+_NOT_ESTIMATES = ("event", "rig", "time", "status", "reason")
 
 
 def state_of(rig: RigSummary) -> str:
@@ -59,8 +61,11 @@ def fleet(rigs: Sequence[RigSummary], match: str, limit: int | None) -> Json:
 
 
 def summary(rig: RigSummary) -> Json:
-    """One line of `status`, and one row of the page."""
-    equations = rig.latest.equations if rig.latest else {}
+    """One line of `status`, and one row of the page. It has all the last window's estimates."""
+    window = rig.latest.to_json() if rig.latest else {"equations": {}}
+    estimates = {key: each for key, each in window.items() if key not in _NOT_ESTIMATES}
+    for location, equation in rig.latest.equations.items() if rig.latest else ():
+        estimates["equations"][location]["text"] = str(equation)
     return {
         "rig": rig.name,
         "state": state_of(rig),
@@ -68,29 +73,20 @@ def summary(rig: RigSummary) -> Json:
         "notice": rig.notice,
         "progress": rig.progress,
         "silent_for": rig.silent_for,
-        "time": rig.latest.time if rig.latest else None,
-        "reason": rig.latest.reason if rig.latest else None,
-        "equations": {at: each.to_json() | {"text": str(each)} for at, each in equations.items()},
-        "alerts": [alert.to_json() for alert in sorted(rig.firing, key=_urgency)],
+        "time": window.get("time"),
+        "reason": window.get("reason"),
+        **estimates,
+        "alerts": [_alert(alert) for alert in sorted(rig.firing, key=_urgency)],
     }
 
 
-def detail(rig: RigDetail) -> Json:
-    """The summary, and everything that the page plots."""
-    now = rig.summary.latest.equations if rig.summary.latest else {}
-    then = rig.baseline.equations if rig.baseline else {}
-    windows = _since_set_back(rig.windows)
-    locations = dict.fromkeys([*now, *then, *(at for w in windows for at in w.equations)])
+def detail(rig: RigDetail, recent: HistoryRange) -> Json:
+    """The summary, with the `recent` windows and all else that a rig's view shows."""
     return summary(rig.summary) | {
         "baseline": rig.baseline.to_json() if rig.baseline else None,
-        "history": {
-            "time": [window.time for window in windows],
-            "status": [window.status for window in windows],
-            "terms": {at: _term_series(windows, at, then.get(at)) for at in locations},
-        },
-        "curves": {at: _curves(each, then.get(at)) for at, each in now.items() if not is_law(at)},
+        **{key: each for view in ANALYSIS_VIEWS for key, each in view(rig, recent).items()},
         "signals": signals(rig.signals),
-        "resolved": [alert.to_json() for alert in reversed(rig.alerts)],
+        "resolved": [_alert(alert) for alert in reversed(rig.alerts)],
         "retired": [baseline.to_json() for baseline in reversed(rig.retired)],
     }
 
@@ -106,12 +102,6 @@ def signals(block: Block | None) -> Json | None:
     return {"start": block.start, "step": max(stretch / 2, 1) / block.rate, "channels": channels}
 
 
-def _since_set_back(windows: Sequence[WindowEvent]) -> Sequence[WindowEvent]:
-    """Those from before the rig's clock was last set back share no axis with the rest."""
-    steps = (i for i in range(len(windows) - 1, 0, -1) if windows[i].time <= windows[i - 1].time)
-    return windows[next(steps, 0) :]
-
-
 def _extremes(values: Array, stretch: int) -> Array:
     if stretch == 1:
         return values
@@ -119,6 +109,10 @@ def _extremes(values: Array, stretch: int) -> Array:
     low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
     falling = values[starts] > (low + high) / 2
     return np.where(falling, [high, low], [low, high]).T.ravel()
+
+
+def _alert(alert: AlertEvent) -> Json:
+    return alert.to_json() | {"clock": "daemon" if alert.has_wall_time else "rig"}
 
 
 def _urgency(alert: AlertEvent) -> tuple[bool, bool]:
@@ -130,48 +124,3 @@ def _rank(rig: RigSummary) -> tuple[object, ...]:
     # Padded digits put rig-2 before rig-10.
     name = re.sub(r"\d+", lambda digits: digits[0].zfill(12), rig.name.casefold())
     return not rig.firing, worst, CONDITIONS.index(conditions_of(rig)[0]), name
-
-
-def _term_series(windows: Sequence[WindowEvent], location: str, baseline: Equation | None) -> Json:
-    """Each term, window by window. Its probability is 0 where it was left out of an equation."""
-    fits = [window.equations.get(location) for window in windows]
-    series: Json = {}
-    for name in dict.fromkeys(name for fit in (baseline, *fits) if fit for name in fit.terms):
-        found = [fit.terms.get(name) if fit else None for fit in fits]
-        series[name] = {
-            # The page shows each term beside its meaning, so that need not spell it.
-            "meaning": meaning_of(name, is_law(location)).removesuffix(f" {name}"),
-            "value": [each and each.value for each in found],
-            "std": [each and each.std for each in found],
-            "baseline": [each and each.baseline for each in found],
-            "probability": [
-                fit and (each.probability if each else 0.0)
-                for fit, each in zip(fits, found, strict=True)
-            ],
-        }
-        if parameter := next((each.parameter for each in found if each), None):
-            series[name]["parameter"] = {
-                "name": parameter,
-                "value": [each and each.parameter_value for each in found],
-                "std": [each and each.parameter_std for each in found],
-            }
-    return series
-
-
-def _curves(now: Equation, baseline: Equation | None) -> Json:
-    """Force against x at rest, and against v at the origin, where both equations were fitted."""
-    equations = {"now": now} | ({"baseline": baseline} if baseline else {})
-    curves: Json = {}
-    for axis in "xv":
-        spans = [each.ranges[axis] for each in equations.values() if axis in each.ranges]
-        if not spans or (low := max(s[0] for s in spans)) >= (high := min(s[1] for s in spans)):
-            continue
-        along, zero = np.linspace(low, high, CURVE_POINTS), np.zeros(CURVE_POINTS)
-        x, v = (along, zero) if axis == "x" else (zero, along)
-        try:
-            forces = {name: each.restoring_force(x, v).tolist() for name, each in equations.items()}
-        except InputError:  # Only built-in terms can be evaluated from their names.
-            continue
-        if any(np.ptp(force) for force in forces.values()):  # An axis with no spring has no curve.
-            curves[axis] = {"at": along.tolist(), **forces}
-    return curves

@@ -19,11 +19,13 @@ def _persistence_from_1(old: Fields) -> Fields:
 
 
 SHARED: Schema = {
-    WindowEvent: RecordSchema("rig time status equations reason"),
+    WindowEvent: RecordSchema(
+        "rig time status equations reason temperature", {1: migration(temperature=None)}
+    ),
     AlertEvent: RecordSchema(
         "rig time id state kind since severity message location term parameter channel baseline "
-        "value std acknowledged peak_severity former_kind",
-        {1: migration(peak_severity=None, former_kind=None)},
+        "value std acknowledged peak_severity former_kind on_messages",
+        {1: migration(peak_severity=None, former_kind=None, on_messages=None)},
     ),
     BaselineEvent: RecordSchema("rig time action message equations detectable warnings"),
     Equation: RecordSchema("location terms nmse ranges"),

@@ -167,6 +167,12 @@ class Timeline:
         readings = readings[np.isfinite(readings)]
         return float(readings.sum()), len(readings)
 
+    def mean_temperature(self, number: int) -> float | None:
+        """Of the window that hop `number` ends, or None if it has no reading."""
+        sums = [self.temperature_sum(number - back) for back in range(self.hops)]
+        count = sum(count for _, count in sums)
+        return sum(total for total, _ in sums) / count if count else None
+
     def stretches(self, after: int) -> list[tuple[int, int]]:
         """The first and stop index of each run of kept hops later than hop `after`."""
         numbers = {number for number in self.grid.kept if number > after}

@@ -1,7 +1,6 @@
 """Events as InfluxDB points: 1.x through `/write`, 2.x and 3 through influxdb-client."""
 
 import gzip
-import math
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -9,16 +8,16 @@ from typing import Self
 
 import httpx
 import urllib3
-from influxdb_client import InfluxDBClient, Point
+from influxdb_client import InfluxDBClient
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 from pydantic import Field, field_validator, model_validator
 
 from rigwatch.config.files import Secret
 from rigwatch.config.servers import Server, checked_url
-from rigwatch.core.events import AlertEvent, BaselineEvent, Event
-from rigwatch.core.models.equation import written
+from rigwatch.core.events import Event
 from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
+from rigwatch.io.sinks.influx_points import lines_of
 from rigwatch.io.threads import in_thread
 from rigwatch.io.tls import tls_context
 
@@ -83,7 +82,7 @@ class InfluxSink:
         self._tls = tls_context(settings) if settings.uses_tls else None
 
     def render(self, event: Event) -> bytes:
-        return "\n".join(_lines(event)).encode()
+        return "\n".join(lines_of(event)).encode()
 
     async def check(self, send_test: bool) -> str:
         """A comment stores nothing. To refuse it for want of a point, a server has let us in."""
@@ -173,42 +172,3 @@ class InfluxSink:
             wait = urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))
             return SinkUnavailable(message, wait)
         return SinkUnavailable(message)
-
-
-def _lines(event: Event) -> Iterator[str]:
-    def line(measurement: str, tags: Mapping[str, str | None], **fields: str | float | None) -> str:
-        point = Point(measurement).tag("rig", event.rig)
-        for name, tag in tags.items():
-            point.tag(name, tag)
-        for name, value in fields.items():
-            # `Point` leaves out what is None or not finite, and would write an int as an integer.
-            if isinstance(value, str):
-                point.field(name, " ".join(value.splitlines()))
-            elif value is not None:
-                point.field(name, float(value))
-        # Whole microseconds: finer digits of a Unix time in a double are rounding error.
-        return str(point.time(round(event.time * 1e6) * 1000).to_line_protocol())
-
-    if isinstance(event, AlertEvent):
-        names = ("kind", "state", "location", "term", "parameter", "channel")
-        fields = ("id", "severity", "message", "value", "baseline", "std", "since")
-        tags = {name: getattr(event, name) for name in names}
-        told = {name: getattr(event, name) for name in fields}
-        if event.former_kind:
-            # The queries of release 0.1.0 group by kind, so the series of the former one must end.
-            yield line("alert", tags | {"kind": event.former_kind}, **told, firing=False)
-        yield line("alert", tags, **told, firing=event.state != "resolved")
-        return
-    text = "; ".join(written(event.equations))
-    if isinstance(event, BaselineEvent):
-        yield line("baseline", {"action": event.action}, message=event.message, equation=text)
-        return
-    nmse = max((each.nmse for each in event.equations.values()), default=math.nan)
-    yield line("window", {}, status=event.status, nmse=nmse, equation=text, reason=event.reason)
-    for location, equation in event.equations.items():
-        for term, each in equation.terms.items():
-            drift = (
-                100 * (each.value - each.baseline) / abs(each.baseline) if each.baseline else None
-            )
-            tags = {"location": location, "term": term}
-            yield line("coefficient", tags, **each.to_json(), drift=drift)

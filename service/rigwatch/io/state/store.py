@@ -13,8 +13,10 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from rigwatch.core.events import AlertEvent, BaselineEvent
+from rigwatch.history.protocol import History
 from rigwatch.io.state.crash_marker import CrashMarker, JournalPosition
 from rigwatch.io.state.database import StateUnwritable, damaged
+from rigwatch.io.state.history import SqliteHistory
 from rigwatch.io.state.lease import Lease
 
 # To change the format, append a script. A released script is never edited.
@@ -56,8 +58,25 @@ MIGRATIONS = (
     ALTER TABLE rigs ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0; -- no longer configured
     ALTER TABLE journal ADD COLUMN deaths INTEGER NOT NULL DEFAULT 0; -- of shards, in its fit
     """,
+    """
+    CREATE TABLE series (
+        rig TEXT, number INTEGER, kind TEXT, name TEXT, location TEXT, parameter TEXT,
+        PRIMARY KEY (rig, number)) WITHOUT ROWID;
+    CREATE TABLE bands (
+        rig TEXT, level INTEGER,
+        first INTEGER, stop INTEGER,         -- its windows, numbered in order of arrival
+        sample_time REAL,                    -- at level 0, by the rig's own clock
+        start REAL, end REAL, records BLOB,
+        PRIMARY KEY (rig, level, first)) WITHOUT ROWID;
+    CREATE TABLE periods (
+        rig TEXT, key TEXT, start REAL, end REAL, event BLOB, acknowledged REAL);
+    CREATE INDEX periods_by_rig ON periods (rig, key)
+    """,
 )
-_TABLES_BY_RIG = ("rigs", "journal", "checkpoints", "history", "outbox", "refused")
+# Each table whose rows belong to a rig, with the order in which they are copied to another shard.
+_TABLES_BY_RIG = dict.fromkeys(
+    ("rigs", "journal", "checkpoints", "history", "outbox", "refused", "periods"), "rowid"
+) | {"series": "rig, number", "bands": "rig, level, first"}
 
 KEPT_ALERTS = 1000
 KEPT_REFUSALS = 1000
@@ -115,7 +134,7 @@ class BatchResult:
     entries: int = 0
     size: int = 0
     outbox_items: list[OutboxItem] = field(default_factory=list)
-    history: list[AlertEvent | BaselineEvent] = field(default_factory=list)
+    ended: list[AlertEvent | BaselineEvent] = field(default_factory=list)
     checkpoint: Checkpoint | None = None
     loss: JournalEntry | None = None
     withdrawn: bool = False
@@ -301,7 +320,7 @@ class ShardStore:
         [(waiting,)] = run("SELECT waiting FROM rigs WHERE rig = ?", [rig])
         for item in result.outbox_items:
             run("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", (rig, *item))
-        for event in result.history:
+        for event in result.ended:
             kind = "alert" if isinstance(event, AlertEvent) else "baseline"
             packed = msgspec.msgpack.encode(event, enc_hook=float)
             run("INSERT INTO history VALUES (?, ?, ?)", (rig, kind, packed))
@@ -319,15 +338,19 @@ class ShardStore:
             )
         return int(waiting)
 
+    def history(self, rig: str, most_bytes: float = float("inf")) -> History:
+        """The rig's past. Adding to it drops its finest old bands, to stay within `most_bytes`."""
+        return SqliteHistory(self._db, rig, most_bytes)
+
     def resolved_alerts(self, rig: str, most: int) -> list[AlertEvent]:
-        rows = self._history(rig, "alert", most)
+        rows = self._ended(rig, "alert", most)
         return [msgspec.msgpack.decode(each, type=AlertEvent) for each in rows]
 
     def retired_baselines(self, rig: str, most: int) -> list[BaselineEvent]:
-        rows = self._history(rig, "baseline", most)
+        rows = self._ended(rig, "baseline", most)
         return [msgspec.msgpack.decode(each, type=BaselineEvent) for each in rows]
 
-    def _history(self, rig: str, kind: str, most: int) -> list[bytes]:
+    def _ended(self, rig: str, kind: str, most: int) -> list[bytes]:
         query = "SELECT event FROM history WHERE rig = ? AND kind = ? ORDER BY rowid DESC LIMIT ?"
         return [event for (event,) in self._db.execute(query, (rig, kind, most))][::-1]
 
@@ -379,8 +402,8 @@ class ShardStore:
 
     def rows(self) -> Iterator[tuple[str, tuple[object, ...]]]:
         """Every row that belongs to a rig, with its table. The first column is the rig."""
-        for table in _TABLES_BY_RIG:
-            for row in self._db.execute(f"SELECT * FROM {table} ORDER BY rowid"):
+        for table, order in _TABLES_BY_RIG.items():
+            for row in self._db.execute(f"SELECT * FROM {table} ORDER BY {order}"):
                 yield table, row
 
     def adopt(self, table: str, row: tuple[object, ...]) -> None:

@@ -1,0 +1,118 @@
+"""The named series that an event holds, read from its public JSON form.
+
+To keep, plot and export another quantity, add its kind to `TITLES` and a reader to `READERS`.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from rigwatch.core.models.equation import Json, is_law
+from rigwatch.core.models.terms import meaning_of
+
+# Each kind of series that is plotted, with the title of its group of plots, in the order shown.
+TITLES = {
+    "coefficient": "Coefficients",
+    "frequency": "Natural frequencies",
+    "damping": "Damping ratios",
+    "temperature": "Temperature",
+    "fit_error": "Fit error",
+}
+# A series of this kind only counts the windows that had the status that it is named after.
+STATUS = "status"
+
+
+class Series(NamedTuple):
+    """The name of one quantity over time. `parameter` names a term's gap, exponent or the like."""
+
+    kind: str
+    name: str
+    location: str = ""
+    parameter: str = ""
+
+    @property
+    def meaning(self) -> str:
+        """What the quantity is, in an engineer's words."""
+        if self.kind == "coefficient":
+            meaning = meaning_of(self.name, is_law(self.location)).removesuffix(f" {self.name}")
+            return f"{self.parameter} of the {meaning}" if self.parameter else meaning
+        mode = self.name.rpartition("_")[2]
+        return {
+            "frequency": f"frequency of mode {mode} (Hz)",
+            "damping": f"damping ratio of mode {mode}",
+            "fit_error": "fit error (NMSE, %)",
+        }.get(self.kind, self.name)
+
+    @property
+    def label(self) -> str:
+        """A short name that is unique within a rig, such as `gap of gap(x) at 0-1`."""
+        part = f"{self.parameter} of " if self.parameter else ""
+        return part + self.name + (f" at {self.location}" if self.location else "")
+
+
+class Reading(NamedTuple):
+    """A series' value in one event. A figure that the event does not give is NaN.
+
+    `baseline` is the value expected of a healthy rig. `detectable`, which only a baseline gives, is
+    the smallest change from it that one window reveals.
+    """
+
+    value: float
+    std: float = math.nan
+    baseline: float = math.nan
+    probability: float = math.nan
+    detectable: float = math.nan
+
+
+Readings = Iterator[tuple[Series, Reading]]
+
+
+def readings_of(event: Json) -> dict[Series, Reading]:
+    """Every series in a window event or a baseline event."""
+    return {series: reading for reader in READERS for series, reading in reader(event)}
+
+
+def fit_error_at(location: str) -> Series:
+    """The series that has a value in every window with an equation at `location`."""
+    return Series("fit_error", "nmse", location)
+
+
+def _equations(event: Json) -> Readings:
+    for location, equation in event.get("equations", {}).items():
+        detectable = event.get("detectable", {}).get(location, {})
+        for name, term in equation["terms"].items():
+            series = Series("coefficient", name, location)
+            figures = (term.get(key) for key in ("value", "std", "baseline", "probability"))
+            yield series, _reading(*figures, detectable.get(name))
+            for key in term:
+                if f"{key}_std" in term:
+                    yield series._replace(parameter=key), _reading(term[key], term[f"{key}_std"])
+        yield fit_error_at(location), _reading(equation["nmse"])
+
+
+def _modes(event: Json) -> Readings:
+    """A window's mode that matches none of the baseline's has no number, and so no series."""
+    for position, mode in enumerate(event.get("modes", ()), 1):
+        if number := mode.get("mode", position if event["event"] == "baseline" else None):
+            figures = (mode.get(key) for key in ("frequency", "frequency_std", "baseline"))
+            yield Series("frequency", f"frequency_{number}"), _reading(*figures)
+            if "damping" in mode:
+                damping = _reading(mode["damping"], mode.get("damping_std"))
+                yield Series("damping", f"damping_{number}"), damping
+
+
+def _temperature(event: Json) -> Readings:
+    if event.get("temperature") is not None:
+        yield Series("temperature", "temperature"), _reading(event["temperature"])
+
+
+def _status(event: Json) -> Readings:
+    if "status" in event:
+        yield Series(STATUS, event["status"]), Reading(1.0)
+
+
+def _reading(*figures: float | None) -> Reading:
+    return Reading(*(math.nan if each is None else each for each in figures))
+
+
+READERS: tuple[Callable[[Json], Readings], ...] = (_equations, _modes, _temperature, _status)

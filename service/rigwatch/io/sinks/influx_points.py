@@ -1,0 +1,87 @@
+"""The InfluxDB schema: which points each event becomes.
+
+To store another analysis's estimates, add a function to `WINDOW_POINTS`.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from influxdb_client import Point
+
+from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
+from rigwatch.core.models.equation import written
+
+ALERT_TAGS = ("kind", "state", "location", "term", "parameter", "channel")
+ALERT_FIELDS = ("id", "severity", "message", "value", "baseline", "std", "since")
+
+
+class InfluxPoint(NamedTuple):
+    """A point without its event's time and `rig` tag. None, NaN and infinity are left out."""
+
+    measurement: str
+    tags: Mapping[str, str | None]
+    fields: Mapping[str, str | float | None]
+
+
+def lines_of(event: Event) -> Iterator[str]:
+    """The event's points in line protocol."""
+    for measurement, tags, fields in _points(event):
+        point = Point(measurement).tag("rig", event.rig)
+        for name, tag in tags.items():
+            point.tag(name, tag)
+        for name, value in fields.items():
+            # `Point` leaves out what is not finite, and would write an int as an integer.
+            if isinstance(value, str):
+                point.field(name, " ".join(value.splitlines()))
+            elif value is not None:
+                point.field(name, float(value))
+        # Whole microseconds: finer digits of a Unix time in a double are rounding error.
+        yield str(point.time(round(event.time * 1e6) * 1000).to_line_protocol())
+
+
+def _points(event: Event) -> Iterator[InfluxPoint]:
+    match event:
+        case AlertEvent():
+            yield from _alert(event)
+        case BaselineEvent():
+            fields = {"message": event.message, "equation": "; ".join(written(event.equations))}
+            yield InfluxPoint("baseline", {"action": event.action}, fields)
+        case WindowEvent():
+            for points in WINDOW_POINTS:
+                yield from points(event)
+
+
+def _alert(alert: AlertEvent) -> Iterator[InfluxPoint]:
+    tags = {name: getattr(alert, name) for name in ALERT_TAGS}
+    fields = {name: getattr(alert, name) for name in ALERT_FIELDS}
+    if alert.former_kind:
+        # The queries of release 0.1.0 group by kind, so the series of the former one must end.
+        yield InfluxPoint("alert", tags | {"kind": alert.former_kind}, fields | {"firing": False})
+    yield InfluxPoint("alert", tags, fields | {"firing": alert.state != "resolved"})
+
+
+def _verdict(window: WindowEvent) -> Iterator[InfluxPoint]:
+    fields: dict[str, str | float | None] = {
+        "status": window.status,
+        "nmse": max((each.nmse for each in window.equations.values()), default=math.nan),
+        "equation": "; ".join(written(window.equations)),
+        "reason": window.reason,
+    }
+    yield InfluxPoint("window", {}, fields)
+
+
+def _coefficients(window: WindowEvent) -> Iterator[InfluxPoint]:
+    for location, equation in window.equations.items():
+        for term, each in equation.terms.items():
+            drift = (
+                100 * (each.value - each.baseline) / abs(each.baseline) if each.baseline else None
+            )
+            tags = {"location": location, "term": term}
+            yield InfluxPoint("coefficient", tags, each.to_json() | {"drift": drift})
+
+
+WINDOW_POINTS: tuple[Callable[[WindowEvent], Iterator[InfluxPoint]], ...] = (
+    _verdict,
+    _coefficients,
+)
