@@ -48,7 +48,8 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("page", ["architecture.md", "method.md"])
 def test_every_path_named_exists(page):
     named = re.findall(r"`([\w./]+(?:\.py|\.txt|/))`", Page(f"docs/{page}").text)
-    bases = ROOT, ROOT / "service/rigwatch", ROOT / "service/rigwatch/core"
+    core = ROOT / "service/rigwatch/core"
+    bases = ROOT, core.parent, core, core / "analyses/equation"
     assert named and [each for each in named if not any((at / each).exists() for at in bases)] == []
 
 
