@@ -19,7 +19,8 @@ import numpy as np
 import pysindy
 
 import rigwatch
-from rigwatch.core.models.terms import FAMILIES, LinkState
+from rigwatch.core.models.elements import LinkState
+from rigwatch.core.models.terms import FAMILIES
 from rigwatch_sim import Rig, Simulation, rigs, simulate
 
 Recording = dict[str, np.ndarray]

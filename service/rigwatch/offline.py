@@ -11,7 +11,7 @@ from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES
 from rigwatch.core.analyses.registry import ANALYSES, analysis_for
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
-from rigwatch.core.models.terms import Term
+from rigwatch.core.models.elements import Element
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
@@ -80,7 +80,7 @@ def start_of(path: Path, settings: RigConfig, samples: int) -> Recording:
 
 
 def recordings_of(
-    blocks: Sequence[Block], log: ReadLog, settings: RigSettings, extra: Sequence[Term] = ()
+    blocks: Sequence[Block], log: ReadLog, settings: RigSettings, extra: Sequence[Element] = ()
 ) -> list[Recording]:
     """A recording for each sample rate, the longest first, with the warnings of their reading."""
     rates = dict.fromkeys(block.rate for block in blocks)

@@ -18,7 +18,8 @@ from rigwatch.core.analyses.equation.selection import choice, squares
 from rigwatch.core.analyses.equation.selection import identifiability as doubts
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, refit
 from rigwatch.core.analyses.equation.windows.statistics import add_motion
-from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS, LinkState
+from rigwatch.core.models.elements import LinkState
+from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.spikes import remove_spikes
 from rigwatch.core.stream.statistics import ChannelStatistics, sum_channels

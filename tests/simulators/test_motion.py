@@ -7,7 +7,8 @@ import pytest
 from scipy import signal
 from scipy.integrate import solve_ivp
 
-from rigwatch.core.models.terms import LinkState, term_named
+from rigwatch.core.models.elements import LinkState
+from rigwatch.core.models.terms import term_named
 from rigwatch_sim import (
     SCENARIOS,
     Change,
@@ -140,7 +141,9 @@ def test_the_reported_equation_balances_in_rigwatch_s_own_terms(name):
     parts = [terms.pop("a", 0) * found["acceleration"]]
     for term, value in terms.items():
         term = term_named(term)
-        parts.append(value * term.at(true.get(term.parameter)).evaluate(state))
+        parts.append(
+            value * term.evaluate(state, tuple(true.get(p.name, 0) for p in term.parameters))
+        )
     assert np.abs(sum(parts) - found["force"]).max() < 1e-12 * np.abs(parts).max()
 
 

@@ -21,8 +21,8 @@ from rigwatch.core.analyses.equation.selection.identify import (
 )
 from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
+from rigwatch.core.models.elements import Element, LinkState
 from rigwatch.core.models.equation import Coefficient, Equation, Json, written
-from rigwatch.core.models.terms import LinkState, Term
 from rigwatch.core.samples import Array, quantity_of
 from rigwatch.io.recordings import ReadLog
 from rigwatch.offline import recordings_of
@@ -64,7 +64,9 @@ class Simulated:
 class Result:
     """What `identify` found. It prints as its equations."""
 
-    def __init__(self, found: Identification, settings: RigConfig, extra: Sequence[Term]) -> None:
+    def __init__(
+        self, found: Identification, settings: RigConfig, extra: Sequence[Element]
+    ) -> None:
         self._found, self._settings, self._extra = found, settings, extra
 
     def __repr__(self) -> str:
@@ -113,7 +115,7 @@ class Result:
         """Each `exponent` or `gap` that was tried, and the whitened error there, in percent."""
         found = self._at(location)
         for term in found.link.terms:
-            if term.parameter == parameter:
+            if term.name in found.scans and term.parameters[0].name == parameter:
                 return found.scans[term.name].values, found.scans[term.name].errors
         raise InputError("the library power scans an 'exponent', and the library gap a 'gap'")
 

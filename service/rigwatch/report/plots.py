@@ -9,7 +9,7 @@ from plotly import graph_objects as go
 
 from rigwatch.core.analyses.equation.prediction.validation import FreeRun
 from rigwatch.core.analyses.equation.selection.identify import LinkIdentification
-from rigwatch.core.models.terms import LinkState
+from rigwatch.core.models.elements import LinkState
 from rigwatch.core.samples import Array
 from rigwatch.core.stream.spectrum import spectrum_of
 from rigwatch.report.page import ACCENT, MUTED, PALE, WARNING, Plot, band, figure, line, log_axis
@@ -164,11 +164,11 @@ def _residual(found: LinkIdentification, measured: Array, predicted: Array, forc
 
 def _scans(found: LinkIdentification) -> Iterator[tuple[str, Plot]]:
     for name, scan in found.scans.items():
-        parameter = str(found.link.terms[found.link.index[name]].parameter)
+        parameter = found.link.terms[found.link.index[name]].parameters[0].name
         curve = line(scan.values, scan.errors, "")
         plot = figure(parameter, "error (%)", curve, **log_axis(scan.errors))
         note = f"The scan for {name}, which earned no place in the equation."
         if name in found.equation.terms:
-            plot.add_vline(scan.best.value, line={"color": WARNING, "dash": "dot"})
+            plot.add_vline(scan.best.values[0], line={"color": WARNING, "dash": "dot"})
             note = f"The scan for {name}. The dotted line is the best {parameter}."
         yield parameter, Plot(f"Error against {parameter}", note, plot)

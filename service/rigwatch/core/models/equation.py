@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rigwatch.core.models.terms import INERTIA, LinkState, term_named
+from rigwatch.core.models.elements import LinkState, Values
+from rigwatch.core.models.terms import INERTIA, term_named
 from rigwatch.core.samples import Array
 
 Json = dict[str, Any]
@@ -31,7 +32,11 @@ def is_law(location: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Coefficient:
-    """A term's physical coefficient. `parameter` names its `gap` or `exponent`, if it has one."""
+    """A term's physical coefficient, and its nonlinear `parameters`, such as a `gap`.
+
+    `parameter` names the first of those, if there is one. `other_parameters` holds the name,
+    value and standard deviation of each further one.
+    """
 
     value: float
     std: float
@@ -40,15 +45,27 @@ class Coefficient:
     parameter: str | None = None
     parameter_value: float = 0.0
     parameter_std: float = 0.0
+    other_parameters: tuple[tuple[str, float, float], ...] = ()
+
+    @property
+    def parameters(self) -> dict[str, tuple[float, float]]:
+        """The value and standard deviation of each nonlinear parameter, by name."""
+        if not self.parameter:
+            return {}
+        first = self.parameter, self.parameter_value, self.parameter_std
+        return {name: (value, std) for name, value, std in (first, *self.other_parameters)}
 
     def to_json(self) -> Json:
         fields: Json = {"value": self.value, "std": self.std, "probability": self.probability}
         if self.baseline is not None:
             fields["baseline"] = self.baseline
-        if self.parameter:
-            fields[self.parameter] = self.parameter_value
-            fields[f"{self.parameter}_std"] = self.parameter_std
+        for name, (value, std) in self.parameters.items():
+            fields[name], fields[f"{name}_std"] = value, std
         return fields
+
+
+def parameter_values(coefficient: Coefficient) -> Values:
+    return tuple(value for value, _ in coefficient.parameters.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +88,8 @@ class Equation:
             if each.parameter == "exponent":
                 factor = factor.replace("^p", f"^{each.parameter_value:.3g}")
             elif each.parameter:
-                factor = factor.replace("(x)", f"(x, {each.parameter_value:.4g})")
+                values = ", ".join(f"{value:.4g}" for value in parameter_values(each))
+                factor = factor.replace("(x)", f"(x, {values})")
             total += f"{sign}{abs(each.value):.5g}{factor}"
         subject = "dz/dt" if is_law(self.location) else "force"
         return f"{subject} = {total or 0}"
@@ -81,12 +99,15 @@ class Equation:
         return math.isfinite(self.nmse + sum(each.value + each.std for each in self.terms.values()))
 
     def restoring_force(self, x: Array, v: Array) -> Array:
-        """The sum of the built-in terms at each `x` and `v`, without inertia or hysteresis."""
+        """The sum of the built-in terms at each `x` and `v`, without inertia or a measured `z`.
+
+        A term with a hidden state takes `x` as a path, from an unloaded start.
+        """
         state = LinkState(x, v, np.zeros_like(x))
         force = np.zeros_like(x)
         for name, each in self.terms.items():
             if name != INERTIA:
-                force += each.value * term_named(name).at(each.parameter_value).evaluate(state)
+                force += each.value * term_named(name).evaluate(state, parameter_values(each))
         return force
 
     def to_json(self) -> Json:

@@ -1,12 +1,13 @@
-"""The candidate terms. A new built-in term is one line in `FAMILIES`."""
+"""The candidate terms. A new one is an `Element`, listed in `FAMILIES`."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from rigwatch.core.errors import InputError
+from rigwatch.core.models.elements import Dimension, Element, Factor, LinkState, Values
+from rigwatch.core.models.springs import EndStop, PowerLaw
 from rigwatch.core.samples import Array
 
 INERTIA = "a"
@@ -16,54 +17,38 @@ DEGREE = 6
 ODD_COST = 2
 
 
-class LinkState(NamedTuple):
-    """A link's displacement, velocity and hysteretic force, sample by sample."""
-
-    x: Array
-    v: Array
-    z: Array
-
-
-class Factor(NamedTuple):
-    """s^power, times sgn(s) if `signed`: so |s| is the signed first power."""
-
-    power: int = 0
-    signed: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Term:
-    """A function of a link's state that may belong in its equation.
-
-    A term is the product of its `factors` of x, v and z, unless it has a `function`.
-    `cost` lowers its prior log-odds, in nats: of two terms that fit alike, the plainer one wins.
-    A term with `parents` is an interaction of those terms, in the sense of the heredity prior.
-    """
+@dataclass
+class ProductTerm(Element):
+    """g = the product of a power of each of x, v and z, each with or without its sign."""
 
     name: str
     meaning: str
-    cost: float = 0.0
-    factors: tuple[Factor, Factor, Factor] = (Factor(), Factor(), Factor())
-    parents: tuple[str, ...] = ()
-    function: Callable[[LinkState, float], Array] | None = None
-    parameter: Literal["gap", "exponent"] | None = None
-    parameter_value: float = 0.0
+    cost: float
+    parents: tuple[str, ...]
+    factors: tuple[Factor, Factor, Factor]
 
-    def at(self, parameter_value: float) -> "Term":
-        """This term with its gap or exponent set."""
-        return replace(self, parameter_value=parameter_value) if self.parameter else self
-
-    def evaluate(self, state: LinkState) -> Array:
-        """The term's value at each sample."""
-        if self.function:
-            return self.function(state, self.parameter_value)
+    def evaluate(self, state: LinkState, values: Values = ()) -> Array:
         product = np.ones_like(state.x)
         for signal, (power, signed) in zip(state, self.factors, strict=True):
             product = product * signal**power * (np.sign(signal) if signed else 1.0)
         return product
 
+    def dimension(self, values: Values = ()) -> Dimension:
+        x, v, z = (factor.power for factor in self.factors)
+        return Dimension(x + v, -v, z)
 
-def _product(name: str, meaning: str, cost: float, *parents: str) -> Term:
+
+class FunctionTerm(Element):
+    """g = any function of the present state, such as sin(x) or a user's own."""
+
+    def __init__(self, name: str, function: Callable[[LinkState], Array], cost: float = 0) -> None:
+        self.name, self.meaning, self.cost, self._function = name, name, cost, function
+
+    def evaluate(self, state: LinkState, values: Values = ()) -> Array:
+        return self._function(state)
+
+
+def _product(name: str, meaning: str, cost: float, *parents: str) -> Element:
     """The term that a name such as `|v|*z*|z|` spells."""
     powers, signs = dict.fromkeys("xvz", 0), dict.fromkeys("xvz", 0)
     for factor in name.split("*") if name != OFFSET else ():
@@ -72,14 +57,14 @@ def _product(name: str, meaning: str, cost: float, *parents: str) -> Term:
         powers[symbol] += 0 if base.startswith("sgn") else power
         signs[symbol] += power if base != symbol else 0
     x, v, z = (Factor(powers[symbol], signs[symbol] % 2 == 1) for symbol in "xvz")
-    return Term(name, meaning, cost, (x, v, z), parents)
+    return ProductTerm(name, meaning, cost, parents, (x, v, z))
 
 
 def _raised(symbol: str, power: int) -> str:
     return symbol if power == 1 else f"{symbol}^{power}"
 
 
-def _polynomials() -> Iterable[Term]:
+def _polynomials() -> Iterable[Element]:
     """The products that have no common physical name."""
     for degree in range(2, DEGREE + 1):
         if degree > 3:
@@ -91,21 +76,12 @@ def _polynomials() -> Iterable[Term]:
             yield _product(name, f"coupling {name}", degree, *parents)
 
 
-def _power_law(state: LinkState, exponent: float) -> Array:
-    law: Array = np.sign(state.x) * np.abs(state.x) ** exponent
-    return law
-
-
-def _past_stop(state: LinkState, gap: float) -> Array:
-    return np.maximum(state.x - gap, 0.0) if gap >= 0 else np.minimum(state.x - gap, 0.0)
-
-
-def _trigonometric(function: np.ufunc, symbol: str) -> Term:
+def _trigonometric(function: np.ufunc, symbol: str) -> Element:
     name = f"{function.__name__}({symbol})"
-    return Term(name, name, 1, function=lambda state, _: function(getattr(state, symbol)))
+    return FunctionTerm(name, lambda state: function(getattr(state, symbol)), cost=1)
 
 
-def _hysteresis_laws() -> Iterable[Term]:
+def _hysteresis_laws() -> Iterable[Element]:
     """Bouc-Wen laws of order 1 to 3, and the other low products of v and z."""
     yield _product("v", "initial hysteretic stiffness", 0)
     for name in ("|v|*z", "v*|z|", "|v|*z*|z|", "v*z^2", "|v|*z^3", "v*|z|^3"):
@@ -114,7 +90,7 @@ def _hysteresis_laws() -> Iterable[Term]:
         yield _product(name, f"hysteresis term {name}", 4)
 
 
-FAMILIES: dict[str, tuple[Term, ...]] = {
+FAMILIES: dict[str, tuple[Element, ...]] = {
     "default": (
         _product("1", "force offset", 0),
         _product("v", "damping", 0),
@@ -130,10 +106,8 @@ FAMILIES: dict[str, tuple[Term, ...]] = {
         _product("v^3", "cubic damping", 4),
         *_polynomials(),
     ),
-    "power": (
-        Term("sgn(x)*|x|^p", "power-law stiffness", 2, function=_power_law, parameter="exponent"),
-    ),
-    "gap": (Term("gap(x)", "end-stop stiffness", 2, function=_past_stop, parameter="gap"),),
+    "power": (PowerLaw(),),
+    "gap": (EndStop(),),
     "trig": tuple(
         _trigonometric(function, symbol) for symbol in "xv" for function in (np.sin, np.cos, np.tan)
     ),
@@ -141,41 +115,40 @@ FAMILIES: dict[str, tuple[Term, ...]] = {
 HYSTERETIC_FORCE = _product("z", "hysteretic force", 0)
 HYSTERESIS_LAWS = tuple(_hysteresis_laws())
 
-_BY_NAME = {
-    term.name: term
-    for terms in (HYSTERESIS_LAWS, *FAMILIES.values(), [HYSTERETIC_FORCE])
-    for term in terms
-}
+
+def _built_in(name: str) -> Element | None:
+    families = (*FAMILIES.values(), [HYSTERETIC_FORCE], HYSTERESIS_LAWS)
+    return next((term for terms in families for term in terms if term.name == name), None)
 
 
-def term_named(name: str) -> Term:
+def term_named(name: str) -> Element:
     """The built-in term that is spelt `name`."""
-    if name not in _BY_NAME:
+    if (term := _built_in(name)) is None:
         known = ", ".join(term.name for terms in FAMILIES.values() for term in terms)
         raise InputError(f"{name!r} is not a term. The terms are a, {known} and z")
-    return _BY_NAME[name]
+    return term
 
 
 def is_built_in(name: str) -> bool:
-    return name in _BY_NAME or name == INERTIA
+    return name == INERTIA or _built_in(name) is not None
 
 
-def own_term(name: str, function: Callable[[Array, Array], Array]) -> Term:
+def own_term(name: str, function: Callable[[Array, Array], Array]) -> Element:
     """A user's candidate, as a function of x and v."""
     if is_built_in(name):
         raise InputError(f"{name!r} is already a term: give your candidate another name")
 
-    def evaluate(state: LinkState, _: float) -> Array:
+    def evaluate(state: LinkState) -> Array:
         values = np.asarray(function(state.x, state.v), float)
         if values.shape != state.x.shape or not np.isfinite(values).all():
             raise InputError(f"the candidate {name!r} must give a finite value for each x and v")
         return values
 
-    return Term(name, name, function=evaluate)
+    return FunctionTerm(name, evaluate)
 
 
 def meaning_of(name: str, in_law: bool = False) -> str:
     """A term in an engineer's words, which differ `in_law` of a hysteretic force."""
     if in_law:
         return next((term.meaning for term in HYSTERESIS_LAWS if term.name == name), name)
-    return "mass" if name == INERTIA else _BY_NAME[name].meaning if name in _BY_NAME else name
+    return "mass" if name == INERTIA else term.meaning if (term := _built_in(name)) else name

@@ -30,7 +30,8 @@ SHARED: Schema = {
     BaselineEvent: RecordSchema("rig time action message equations detectable warnings"),
     Equation: RecordSchema("location terms nmse ranges"),
     Coefficient: RecordSchema(
-        "value std probability baseline parameter parameter_value parameter_std"
+        "value std probability baseline parameter parameter_value parameter_std other_parameters",
+        {1: migration(other_parameters=[])},
     ),
     ChannelStatistics: RecordSchema("sums"),
     TrainingWindow: RecordSchema("time window"),

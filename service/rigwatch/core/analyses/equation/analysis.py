@@ -100,6 +100,7 @@ class EquationAnalysis(Analysis):
     def follow_clock(self, number: int, time: float) -> str | None:
         """A baseline outlives a jump. Learning does too, unless the rate is new."""
         self.state.refusal = None
+        self.state.hidden_states.clear()
         self._clear_cache()
         if self.state.detection:
             self.state.detection.follow_clock(time)
@@ -130,7 +131,7 @@ class EquationAnalysis(Analysis):
     def _cache(self) -> _DetectionCache:
         state = self.state
         assert state.preprocessing and state.detection and state.summary
-        builder = builder_for(state.preprocessing, self.settings)
+        builder = builder_for(state.preprocessing, self.settings, state.hidden_states)
         builder = replace(builder, corrections=state.detection.explanation.corrections)
         return _DetectionCache(
             RollingWindow(self.timeline, builder),

@@ -37,6 +37,7 @@ class BaselineLearner:
     def reset(self) -> None:
         """Discard the calibration and the training windows."""
         self._rolling = self.state.preprocessing = self.state.training = self.state.refusal = None
+        self.state.hidden_states.clear()
 
     def follow_clock(self, number: int) -> None:
         self._rolling = None
@@ -95,7 +96,9 @@ class BaselineLearner:
         state, timeline = self.state, self.timeline
         training = state.training or TrainingState(number - timeline.hops, number - timeline.hops)
         if state.preprocessing and not self._rolling:
-            self._rolling = RollingWindow(timeline, builder_for(state.preprocessing, self.settings))
+            self._rolling = RollingWindow(
+                timeline, builder_for(state.preprocessing, self.settings, state.hidden_states)
+            )
         rolling = self._rolling or self._calibrate(training)
         statistics, equations = self._identify(rolling, number)
         training.count(timeline, number)
@@ -115,6 +118,7 @@ class BaselineLearner:
         if not self.timeline.names(training.after):
             raise BadSamples(NO_VALUES)
         builder, training.warnings = calibrate_builder(self.timeline, training.after, self.settings)
+        builder = replace(builder, hidden_states=self.state.hidden_states)
         state, self._rolling = self.state, RollingWindow(self.timeline, builder)
         state.preprocessing, state.training, state.precisions = builder.preprocessing, training, []
         return self._rolling

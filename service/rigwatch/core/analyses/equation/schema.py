@@ -4,7 +4,7 @@ from rigwatch.core.analyses.equation.baseline.comparison import Baseline, LinkBa
 from rigwatch.core.analyses.equation.baseline.training import TrainingState
 from rigwatch.core.analyses.equation.design.filters import FilterScales
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
+from rigwatch.core.analyses.equation.design.hidden import HiddenState
 from rigwatch.core.analyses.equation.diagnosis.detector import DetectorState
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
@@ -18,6 +18,7 @@ from rigwatch.core.analyses.equation.selection.survey import SignalSurvey
 from rigwatch.core.analyses.equation.state import EquationState
 from rigwatch.core.analyses.equation.windows.builder import Corrections, Preprocessing
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
+from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.snapshot.format import RecordSchema, Schema, SnapshotFormat, migration
 from rigwatch.core.snapshot.shared import SHARED, VERSION
 
@@ -32,6 +33,7 @@ _STATE_FROM_1 = migration(
     },
     original=None,
     former_levels={},
+    hidden_states={},
 )
 _LINK_BASELINE_FROM_1 = migration(
     {
@@ -67,7 +69,7 @@ _DETECTOR_FROM_1 = migration(
 _SCHEMA: Schema = {
     EquationState: RecordSchema(
         "preprocessing precisions training detection summary original refusal former_levels "
-        "changes channel_faults",
+        "changes channel_faults hidden_states",
         {1: _STATE_FROM_1},
     ),
     Preprocessing: RecordSchema(
@@ -79,7 +81,10 @@ _SCHEMA: Schema = {
     LinkCalibration: RecordSchema(
         "misfit inflation noise most_rows parameters", {1: migration({"shapes": "parameters"})}
     ),
-    NonlinearParameter: RecordSchema("value pivot"),
+    ParameterValues: RecordSchema(
+        "values pivot", {1: lambda old: {"values": [old["value"]], "pivot": old["pivot"]}}
+    ),
+    HiddenState: RecordSchema("values states bounds"),
     TrainingState: RecordSchema(
         "after counted seconds windows offered stride amplitude warnings",
         {1: migration({"lessons": "windows"})},

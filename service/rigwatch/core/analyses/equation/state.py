@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from rigwatch.core.analyses.equation.baseline.training import TrainingState
+from rigwatch.core.analyses.equation.design.hidden import HiddenStates
 from rigwatch.core.analyses.equation.diagnosis.detector import DetectorState
 from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate
 from rigwatch.core.analyses.equation.windows.builder import Preprocessing
@@ -27,3 +28,4 @@ class EquationState:
     former_levels: dict[str, ChannelLevels] = field(default_factory=dict)  # of a retired baseline
     changes: list[Finding] = field(default_factory=list)
     channel_faults: PersistenceFilter = field(default_factory=PersistenceFilter)
+    hidden_states: HiddenStates = field(default_factory=dict)  # where the kept hops start

@@ -94,7 +94,7 @@ class BaselineComparator:
             if (column := link.index.get(name)) is not None and min_change[column]:
                 min_change[column] = size * unit_of(link, calibration.parameters, column)
         self._prior_std: Array = np.hypot(min_change / self.sigmas, self.reference.scatter)[
-            : link.inertia + 1
+            link.coefficients
         ]
         self._inflation = float(np.median(calibration.inflation[self.reference.fit.columns]))
         self._usual = residual_weights(link, self.reference.fit.values)
@@ -103,7 +103,7 @@ class BaselineComparator:
         # A given mass can change too, and what that leaves is no noise.
         unweighed = replace(link, mass=None) if min_change[link.inertia] else link
         self._target = regression(unweighed, calibration.misfit)[0]
-        self._regressors = regressors_of(unweighed, calibration.misfit, range(link.inertia))
+        self._regressors = regressors_of(unweighed, calibration.misfit, link.regressors)
 
     def expected(self, temperature: float | None) -> Array:
         """The healthy coefficients at this temperature: reference + slope × (T − mean)."""

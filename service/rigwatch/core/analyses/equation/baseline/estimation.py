@@ -250,7 +250,7 @@ class _LinkEstimator:
 def _projections(link: Link, gram: Gram, fit: LinkFit) -> Array:
     """Regress each absent term on the coefficients that were fitted."""
     fitted = [column for column in fit.columns if column != link.inertia or link.mass is None]
-    absent = [column for column in range(len(link.terms)) if column not in fitted]
+    absent = [column for column in link.term_columns if column not in fitted]
     norms = gram.rms + 1e-150
     unit = gram.plain / np.outer(norms, norms)
     projections = np.zeros_like(unit)
@@ -275,7 +275,7 @@ def _min_changes(
     weighed = link.mass is None or (
         link.mass > 0 and not confounding(replace(link, mass=None), calibration, gram, fit.columns)
     )
-    for column in [*range(len(link.terms)), *[link.inertia] * weighed]:
+    for column in [*link.term_columns, *[link.inertia] * weighed]:
         name, size = link.name(column), abs(fit.values[column])
         if not rms[column]:
             continue
@@ -296,9 +296,11 @@ def _min_changes(
             min_change[column] = smallest / max(
                 gram.power(orthogonal[column]) ** 0.5, 0.01 * rms[column]
             )
-    for term, slope in link.slope_columns.items():
-        if term in fit.columns:
-            min_change[slope] = thresholds.LEAST_OTHER * abs(
-                fit.values[term] * calibration.parameters[link.name(term)].value
-            )
+    for column in link.slope_columns.keys() & fit.columns:
+        term = link.terms[column]
+        at = calibration.parameters[term.name]
+        scales = np.maximum(np.abs(at.values), term.parameter_scales(at))
+        min_change[link.slope_columns[column]] = (
+            thresholds.LEAST_OTHER * abs(fit.values[column]) * scales
+        )
     return min_change

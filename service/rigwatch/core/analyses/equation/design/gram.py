@@ -15,7 +15,7 @@ class Gram:
     """The products of every pair of columns, summed over `rows` rows.
 
     `white` is of the whitened rows, and weighs evidence. `plain` is of the rows as they came,
-    and measures sizes; its last column is all ones.
+    and measures sizes; its last column is 1 in each usable row.
     """
 
     white: Array
@@ -25,7 +25,8 @@ class Gram:
     @classmethod
     def of(cls, white: Array, plain: Array) -> "Gram":
         """From the same rows, whitened and not, each of shape (column, row)."""
-        return cls(white @ white.T, plain @ plain.T, float(white.shape[1]))
+        products = plain @ plain.T
+        return cls(white @ white.T, products, float(products[-1, -1]))
 
     def __add__(self, other: "Gram") -> "Gram":
         return Gram(self.white + other.white, self.plain + other.plain, self.rows + other.rows)

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from rigwatch.core.errors import InputError
+from rigwatch.core.models.elements import Element, Factor, StatefulElement
 from rigwatch.core.models.equation import law_location, link_location
+from rigwatch.core.models.structures import Structure, structure_of
 from rigwatch.core.models.terms import (
     FAMILIES,
     HYSTERESIS_LAWS,
@@ -15,7 +18,6 @@ from rigwatch.core.models.terms import (
     INERTIA,
     ODD_COST,
     OFFSET,
-    Term,
     meaning_of,
     term_named,
 )
@@ -27,36 +29,61 @@ BASE = "base_acceleration"
 
 @dataclass(frozen=True)
 class Link:
-    """One equation: load = mass × acceleration + sum of coefficient × term.
+    """One equation, load = mass × acceleration + sum of coefficient × term, and its design matrix.
 
-    Its columns are the `terms`, then the `slope_columns` (each term's derivative against its gap or
-    exponent), then `inertia`, `load`, two `kinematic_residuals` and `unit`. The load is the force
-    applied at and above this mass, less the inertia of the masses above. A kinematic residual is
-    the velocity, or acceleration, that another channel implies, less the measured one: noise alone
-    on a soundly measured rig. `mass` is None where it must be found. A hysteresis law is a link
-    with no mass, whose load is dz/dt.
+    Only this class knows the order of the columns: ask it for a term's column, or for a group of
+    them. Stored arrays follow that order. It is the `terms`, their slopes against each nonlinear
+    parameter, `inertia`, `load`, two `kinematic_residuals` and `unit`.
+
+    A kinematic residual is the velocity, or acceleration, that another channel implies, less the
+    measured one: noise alone on a soundly measured rig. `unit` is 1 in each usable row, and a row
+    that is not usable is 0 throughout. `kept` are the columns of the terms that are always in the
+    equation. `mass` is None where it must be found. A hysteresis law is a link with no mass,
+    whose load is dz/dt.
     """
 
     location: str
     level: int
-    terms: tuple[Term, ...]
+    terms: tuple[Element, ...]
     kept: tuple[int, ...]
     mass: float | None
     is_law: bool = False
 
     @cached_property
     def index(self) -> dict[str, int]:
+        """The column of each term, and of the mass, by name."""
         return {term.name: i for i, term in enumerate(self.terms)} | {INERTIA: self.inertia}
 
     @cached_property
-    def slope_columns(self) -> dict[int, int]:
-        """The slope column of each term that has a gap or an exponent."""
-        having = [i for i, term in enumerate(self.terms) if term.parameter]
-        return {term: len(self.terms) + k for k, term in enumerate(having)}
+    def term_columns(self) -> range:
+        return range(len(self.terms))
+
+    @cached_property
+    def slope_columns(self) -> dict[int, list[int]]:
+        """By the column of each term that has nonlinear parameters, the columns of its slopes."""
+        free = count(len(self.terms))
+        having = ((i, term) for i, term in enumerate(self.terms) if term.parameters)
+        return {i: [next(free) for _ in term.parameters] for i, term in having}
+
+    @cached_property
+    def slopes(self) -> list[int]:
+        """The columns of all the slopes."""
+        return [slope for slopes in self.slope_columns.values() for slope in slopes]
+
+    @cached_property
+    def regressors(self) -> range:
+        """The columns of the terms and of their slopes."""
+        return range(len(self.terms) + len(self.slopes))
+
+    @cached_property
+    def coefficients(self) -> slice:
+        """The columns that have a coefficient: the regressors and the mass. An array over these
+        alone is indexed by column like any other."""
+        return slice(self.inertia + 1)
 
     @cached_property
     def inertia(self) -> int:
-        return len(self.terms) + len(self.slope_columns)
+        return len(self.regressors)
 
     @cached_property
     def load(self) -> int:
@@ -74,15 +101,59 @@ class Link:
     def width(self) -> int:
         return self.inertia + 5
 
-    @cached_property
-    def factors(self) -> Indices:
-        """Shape (terms, 3, 2): the power and signedness of x, v and z."""
-        return np.array([term.factors for term in self.terms], np.int64).reshape(-1, 3, 2)
+    def terms_among(self, columns: Iterable[int]) -> list[int]:
+        return [column for column in columns if column in self.term_columns]
+
+    def regressors_among(self, columns: Iterable[int]) -> list[int]:
+        return [column for column in columns if column in self.regressors]
+
+    def with_slopes(self, columns: Sequence[int]) -> list[int]:
+        """These terms' columns, and then those of their slopes."""
+        return [*columns, *(s for column in columns for s in self.slope_columns.get(column, ()))]
+
+    def term_at(self, column: int) -> Element | None:
+        """The term whose column, or whose slope's, this is."""
+        return self._owners[column] if column in self.regressors else None
+
+    def name(self, column: int) -> str:
+        """The term, or channel, that a column stands for."""
+        if term := self.term_at(column):
+            return term.name
+        names = {self.inertia: INERTIA, self.load: "force", self.unit: OFFSET}
+        return names.get(column, "kinematic residual")
+
+    def meaning(self, name: str) -> str:
+        """A term in an engineer's words."""
+        return meaning_of(name, self.is_law)
+
+    def keeping(self, columns: Iterable[int]) -> "Link":
+        """This link, with the terms among these columns always in its equation."""
+        return replace(self, kept=tuple(self.terms_among(columns)))
+
+    def with_terms(self, terms: Iterable[Element]) -> "Link":
+        """This link with other candidates. Those that were kept still are."""
+        listed, kept = tuple(terms), {self.name(column) for column in self.kept}
+        return replace(
+            self, terms=listed, kept=tuple(i for i, term in enumerate(listed) if term.name in kept)
+        )
 
     @cached_property
-    def functions(self) -> list[tuple[int, Term]]:
-        """The terms that are no product of `factors`, with their columns."""
-        return [(column, term) for column, term in enumerate(self.terms) if term.function]
+    def factors(self) -> Indices:
+        """Shape (terms, 3, 2): the power and signedness of x, v and z; 0 for no product."""
+        factors = [term.factors or (Factor(),) * 3 for term in self.terms]
+        return np.array(factors, np.int64).reshape(-1, 3, 2)
+
+    @cached_property
+    def functions(self) -> dict[int, Element]:
+        """By column, the terms that have no hidden state and are no product of `factors`."""
+        others = (each for each in enumerate(self.terms) if each[0] not in self.stateful)
+        return {column: term for column, term in others if not term.factors}
+
+    @cached_property
+    def stateful(self) -> dict[int, StatefulElement]:
+        """By column, the terms that have a hidden state."""
+        others = (each for each in enumerate(self.terms) if not each[1].factors)
+        return {column: term for column, term in others if isinstance(term, StatefulElement)}
 
     @cached_property
     def parents(self) -> Indices:
@@ -95,6 +166,7 @@ class Link:
 
     @cached_property
     def costs(self) -> Array:
+        """Each column's prior cost, in nats."""
         return np.array([term.cost for term in self.terms] + [0.0] * (self.width - len(self.terms)))
 
     @cached_property
@@ -104,10 +176,10 @@ class Link:
 
     @cached_property
     def pinned(self) -> Array:
-        """A cost for each term, slope and the mass: -inf if it is always in, +inf for a slope."""
-        pinned = np.zeros(self.inertia + 1)
-        pinned[len(self.terms) :] = np.inf
-        pinned[[*self.kept, -1]] = -np.inf
+        """A cost for each of the `coefficients`: -inf if it is always in, and +inf for a slope."""
+        pinned = np.zeros(self.width)[self.coefficients]
+        pinned[self.slopes] = np.inf
+        pinned[[*self.kept, self.inertia]] = -np.inf
         return pinned
 
     @cached_property
@@ -117,18 +189,12 @@ class Link:
 
     @cached_property
     def linear(self) -> list[int]:
+        """The columns of stiffness and damping."""
         return [self.index[name] for name in "xv" if name in self.index]
 
-    def meaning(self, name: str) -> str:
-        """A term in an engineer's words."""
-        return meaning_of(name, self.is_law)
-
-    def name(self, column: int) -> str:
-        """The term, or channel, that a column stands for."""
-        if column >= self.inertia:
-            return (INERTIA, "force", "slip", "slip", OFFSET)[column - self.inertia]
-        slope = column - len(self.terms)
-        return self.terms[column if slope < 0 else list(self.slope_columns)[slope]].name
+    @cached_property
+    def _owners(self) -> list[Element]:
+        return [*self.terms, *(term for term in self.terms for _ in term.parameters)]
 
 
 @dataclass(frozen=True)
@@ -140,6 +206,10 @@ class RigModel:
     motions: tuple[str, ...]
     masses: tuple[float | None, ...]
     driven: bool
+
+    @cached_property
+    def structure(self) -> Structure:
+        return structure_of(self.masses)
 
     @property
     def integrates(self) -> bool:
@@ -153,16 +223,15 @@ class RigModel:
 
     def with_terms(self, names: Sequence[Sequence[str]]) -> "RigModel":
         """Only these candidates for each link, so that stored arrays outlive a larger library."""
-        links = []
-        for link, wanted in zip(self.links, names, strict=True):
-            terms = tuple(link.terms[link.index[name]] for name in wanted)
-            kept = tuple(i for i, name in enumerate(wanted) if link.index[name] in link.kept)
-            links.append(replace(link, terms=terms, kept=kept))
+        links = (
+            link.with_terms(link.terms[link.index[name]] for name in wanted)
+            for link, wanted in zip(self.links, names, strict=True)
+        )
         return replace(self, links=tuple(links))
 
 
 def build_model(
-    channels: Iterable[str], settings: ModelSettings, extra: Sequence[Term] = ()
+    channels: Iterable[str], settings: ModelSettings, extra: Sequence[Element] = ()
 ) -> RigModel:
     """The model of a rig with these channels; `extra` holds a user's own candidate terms."""
     placed = place(sorted(channels))
@@ -217,15 +286,15 @@ def _masses(settings: ModelSettings, levels: int, driven: bool) -> tuple[float |
 
 
 def _candidates(
-    settings: ModelSettings, extra: Sequence[Term], hysteretic: bool, sees_offset: bool
-) -> tuple[Term, ...]:
+    settings: ModelSettings, extra: Sequence[Element], hysteretic: bool, sees_offset: bool
+) -> tuple[Element, ...]:
     own = {term.name: term for term in extra}
     asked = [name for name in (*settings.terms, *settings.keep) if name != INERTIA]
     named = {name: own.get(name) or term_named(name) for name in asked}
     if OFFSET in named and not sees_offset:
         raise InputError("the term 1 cannot be seen without a displacement channel")
     for term in named.values():
-        if not hysteretic and any(term.factors[2]):
+        if not hysteretic and term.factors and any(term.factors[2]):
             raise InputError(f"the term {term.name} needs the channel hysteretic_force")
     if settings.terms:
         return tuple(named.values())

@@ -1,7 +1,6 @@
 """A rough equation in fixed terms: enough to tell good wiring, or a good filter, from bad."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,12 +28,12 @@ def excerpt(runs: Sequence[ContiguousRun], filters: Filters) -> Array | None:
 def rough_errors(model: RigModel, filters: Filters, samples: Array) -> tuple[Array, bool]:
     """The errors, whose squares sum to the share of the force that is left; and whether the
     equations are physical, which they are not if inertia and damping come out negative."""
-    links = [replace(link, terms=TERMS, kept=()) for link in model.links if not link.is_law]
+    links = [link.with_terms(TERMS) for link in model.links if not link.is_law]
     motion, errors, physical = MotionSignals(model, filters, ContiguousRun(0, samples)), [], True
     for link in links:
         rows = motion.rows(link, {})
         inertia = rows[link.inertia] * (link.mass is None)
-        matrix = np.array([inertia, *rows[: len(TERMS)], rows[link.unit]])
+        matrix = np.array([inertia, *rows[link.term_columns], rows[link.unit]])
         target = rows[link.load] - (link.mass or 0.0) * rows[link.inertia]
         _, values = regress(target, matrix)
         spread = target.std() + 1e-300

@@ -1,18 +1,23 @@
 """Weak-form rows from unbroken runs of samples. No row spans a gap."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.filters import Filters
+from rigwatch.core.analyses.equation.design.hidden import HiddenStates, StateTrajectory
 from rigwatch.core.analyses.equation.design.loops import correlate, product_rows
 from rigwatch.core.analyses.equation.design.model import BASE, Link, RigModel
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
-from rigwatch.core.models.terms import LinkState
+from rigwatch.core.models.elements import (
+    LinkState,
+    ParameterValues,
+    StatefulElement,
+    column_signals,
+)
 from rigwatch.core.samples import MOTIONS, Array
 from rigwatch.core.stream.runs import ContiguousRun
 
-NonlinearParameters = Mapping[str, NonlinearParameter]
+NonlinearParameters = Mapping[str, ParameterValues]
 # Below this share of its root mean square, a velocity counts as rest: 4% of a random motion.
 AT_REST = 0.05
 
@@ -43,26 +48,47 @@ class MotionSignals:
             signals |= {(MOTIONS[1], level): slopes[level] for level in levels}
         self._signals = signals
         self._accelerations = [self._acceleration(level, model.motions[-1]) for level in levels]
+        self._forces = {
+            level: self._weak(signals["force", level])
+            for level in levels
+            if ("force", level) in signals
+        }
         self._states = [self._state(level) for level in levels]
 
     def state(self, link: Link) -> Array:
         """Shape (3, time): the link's x, v and z."""
         return self._states[link.level]
 
-    def rows(self, link: Link, parameters: NonlinearParameters) -> Array:
-        """Shape (column, row), in the order that `Link` describes."""
-        state, kernel = self.state(link), self.filters.kernel
+    def rows(
+        self,
+        link: Link,
+        parameters: NonlinearParameters,
+        hidden: HiddenStates | None = None,
+        store_at: Sequence[int] = (),
+    ) -> Array:
+        """Shape (column, row). A row in which a hidden state is still unknown is 0.
+
+        A term that needs `parameters` and is given none has columns of 0. Hidden states start
+        from those in `hidden`, which gains the states for runs that start at `store_at`.
+        """
+        state, kernel, stride = self.state(link), self.filters.kernel, self.filters.stride
         rows = np.zeros((link.width, len(self._accelerations[0])))
-        rows[: len(link.terms)] = product_rows(state, link.factors, kernel[0], self.filters.stride)
-        for column, term in link.functions:
-            if term.parameter:
-                parameter = parameters[term.name]
-                rows[column] = self._weak(parameter.signal(term, LinkState(*state)))
-                rows[link.slope_columns[column]] = self._weak(
-                    parameter.slope(term, LinkState(*state))
-                )
-            else:
+        rows[: len(link.terms)] = product_rows(state, link.factors, kernel[0], stride)
+        for column, term in link.functions.items():
+            if not term.parameters:
                 rows[column] = self._weak(term.evaluate(LinkState(*state)))
+            elif at := parameters.get(term.name):
+                signals = column_signals(term, LinkState(*state), at)
+                rows[link.with_slopes([column])] = correlate(signals, kernel[0], stride)
+            else:
+                rows[column] = 0.0
+        known_from = 0
+        for column, element in link.stateful.items():
+            rows[column] = 0.0
+            if at := parameters.get(element.name):
+                followed = self._follow(link, element, at, hidden, store_at)
+                rows[link.with_slopes([column])] = correlate(followed.signals, kernel[0], stride)
+                known_from = max(known_from, followed.known_from)
         motions = self.model.motions
         if motions[:2] == MOTIONS[:2]:
             rows[link.kinematic_residuals[0]] = self._weak(state[0], 1) - self._weak(state[1])
@@ -75,14 +101,34 @@ class MotionSignals:
             rows[link.load] = self._weak(state[2], 1)
         else:
             rows[link.inertia] = self._accelerations[link.level]
-            rows[link.load] = self._load(link.level)
+            rows[link.load] = self.model.structure.load(
+                link.level, self._forces, self._accelerations
+            )
         rows = self._finish(rows)
         rows[link.unit] = 1.0
+        rows[:, : -(-known_from // stride)] = 0.0
         return rows
 
     def rows_of(self, signals: Array) -> Array:
         """The rows of other functions of the state, shape (signal, time)."""
         return self._finish(correlate(signals, self.filters.kernel[0], self.filters.stride))
+
+    def _follow(
+        self,
+        link: Link,
+        element: StatefulElement,
+        at: ParameterValues,
+        hidden: HiddenStates | None,
+        store_at: Sequence[int],
+    ) -> StateTrajectory:
+        hidden, key = {} if hidden is None else hidden, f"{link.location} {element.name}"
+        x, step = self.state(link)[0], self.filters.step
+        followed = StateTrajectory(element, at, x, hidden.get(self.first, {}).get(key))
+        for start in store_at:
+            row = -((self.first - start) // step)
+            if 0 < (index := row * self.filters.stride) < len(x):
+                hidden.setdefault(self.first + row * step, {})[key] = followed.at(index)
+        return followed
 
     def _finish(self, rows: Array) -> Array:
         if len(self.filters.highpass) > 1:
@@ -122,17 +168,7 @@ class MotionSignals:
     def _state(self, level: int) -> Array:
         state = np.zeros((3, len(self._signals[MOTIONS[0], level])))
         for order in (0, 1):
-            state[order] = self._signals[MOTIONS[order], level]
-            if level:
-                state[order] -= self._signals[MOTIONS[order], level - 1]
+            motions = [self._signals[MOTIONS[order], i] for i in range(len(self.model.masses))]
+            state[order] = self.model.structure.deformation(level, motions)
         state[2] = self._signals.get(("hysteretic_force", level), 0.0)
         return state
-
-    def _load(self, level: int) -> Array:
-        load = np.zeros(len(self._accelerations[level]))
-        for above in range(level, len(self.model.masses)):
-            if ("force", above) in self._signals:
-                load += self._weak(self._signals["force", above])
-            if above > level:
-                load -= (self.model.masses[above] or 0.0) * self._accelerations[above]
-        return load

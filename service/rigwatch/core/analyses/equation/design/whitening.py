@@ -1,11 +1,13 @@
 """Rows overlap and their noise is coloured. Whitening makes each row count once."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rigwatch.core.analyses.equation.design.loops import correlate
+from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array
 
 ORDER = 8
@@ -14,10 +16,15 @@ LOADING = 1e-4
 
 
 def whitening_for(residuals: Sequence[Array]) -> Array:
-    """Taps that turn these runs of residuals into white noise of unit variance."""
+    """Taps that turn these runs of residuals into white noise of unit variance.
+
+    They are an autoregression's, from the stretches that have no unusable row, which is 0.
+    """
     lagged = np.concatenate(
         [sliding_window_view(run, ORDER + 1) for run in residuals if len(run) > ORDER]
     )
+    if np.count_nonzero(whole := lagged.all(axis=1)) >= 5 * ORDER:
+        lagged = lagged[whole]
     covariance = lagged.T @ lagged / len(lagged)
     covariance = (covariance + covariance[::-1, ::-1]) / 2
     covariance += (LOADING * covariance[0, 0] or 1.0) * np.eye(ORDER + 1)
@@ -43,6 +50,36 @@ def _taps(covariance: Array) -> Array:
     return unit
 
 
-def whiten(rows: Array, taps: Array) -> Array:
-    """Filter each column of one run's rows. The first len(taps) - 1 rows are used up."""
-    return correlate(rows, taps, 1)
+def whiten(rows: Array, taps: Array, usable: Array | None = None) -> Array:
+    """Filter each column of one run's rows. The first len(taps) - 1 rows are used up.
+
+    Rows where `usable` is 0 stay 0, and the filter starts afresh after them. By default that is
+    the last column.
+    """
+    white, usable = correlate(rows, taps, 1), rows[-1] if usable is None else usable
+    if not usable.all():
+        _restart(white, rows, np.ascontiguousarray(usable), _starting_taps(taps.tobytes()))
+    return white
+
+
+@lru_cache(maxsize=512)
+def _starting_taps(taps: bytes) -> Array:
+    """Line k whitens a row that has only k rows before it: the inverse of the Cholesky factor of
+    the noise's covariance, whose spectrum is 1 / |W(f)|²."""
+    lags = np.arange(ORDER + 1)
+    autocovariance = np.fft.irfft(np.abs(np.fft.rfft(np.frombuffer(taps), 4096)) ** -2)
+    factor = np.linalg.cholesky(autocovariance[np.abs(lags - lags[:, None])])
+    return np.asarray(np.linalg.inv(factor), float)
+
+
+@compiled
+def _restart(white: Array, rows: Array, usable: Array, starting: Array) -> None:
+    order, stretch = len(starting) - 1, 0
+    for row in range(len(usable)):
+        stretch = stretch + 1 if usable[row] else 0
+        if row >= order and stretch <= order:
+            for column in range(len(rows)):
+                total = 0.0
+                for k in range(stretch):
+                    total += starting[stretch - 1, k] * rows[column, row - stretch + 1 + k]
+                white[column, row - order] = total

@@ -197,9 +197,9 @@ def diagnose_link(
     """
     link, comparison = comparator.link, comparator.compare(gram, temperature)
     cause = comparator.sigmas**2 / 2
-    costs = cause + link.costs[: link.inertia + 1]
+    costs = cause + link.costs[link.coefficients]
     # A gap, an exponent or a given mass can move only by a correction.
-    costs[[*link.slope_columns.values(), *[link.inertia] * (link.mass is not None)]] = np.inf
+    costs[[*link.slopes, *[link.inertia] * (link.mass is not None)]] = np.inf
     costs[[*earlier.changes, *reparameterised]] = min(thresholds.HELD_NATS, cause)
     # A change that the temperature could be hiding is neither let go nor measured again.
     sizes = comparison.evidence.given(earlier.changes)[0]
@@ -270,7 +270,7 @@ def _change(
 ) -> CoefficientChange:
     link, (sizes, stds) = comparator.link, comparison.evidence.given(free)
     size, expected = float(sizes[column]), float(comparison.expected[column])
-    worth = comparison.evidence.scores(free - {column}) - link.costs[: link.inertia + 1]
+    worth = comparison.evidence.scores(free - {column}) - link.costs[link.coefficients]
     close = np.flatnonzero(worth > worth[column] - thresholds.RIVAL_NATS).tolist()
     alternatives = sorted(
         {link.name(other) for other in close if other not in free} - {link.name(column)}

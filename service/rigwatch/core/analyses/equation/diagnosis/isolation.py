@@ -16,7 +16,6 @@ from rigwatch.core.analyses.equation.baseline.comparison import (
 )
 from rigwatch.core.analyses.equation.baseline.evidence import MAX_CHI_SQUARE
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
@@ -34,6 +33,8 @@ from rigwatch.core.analyses.equation.selection.fit import coefficient_of
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
 from rigwatch.core.analyses.equation.windows.builder import Corrections, DesignMatrixBuilder
 from rigwatch.core.errors import CannotTell
+from rigwatch.core.models.elements import ParameterValues
+from rigwatch.core.models.equation import parameter_values
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
 from rigwatch.core.stream.runs import ContiguousRun
@@ -179,16 +180,13 @@ class FaultIsolator:
             for column in comparator.reparameterised(corrections):
                 yield held if column in comparator.reparameterised(before) else cause
 
-    def _rescan(self) -> list[tuple[BaselineComparator, str, NonlinearParameter]]:
+    def _rescan(self) -> list[tuple[BaselineComparator, str, ParameterValues]]:
         """Each gap and exponent that these samples show, as a fresh recording would."""
         found = []
         for comparator in (each for each in self.comparators if each.link.slope_columns):
             link, runs = comparator.link, self.builder.corrected(self.runs)
             # An exponent near 2 or 3 must not lose its term to a polynomial.
-            own = [
-                column for column in comparator.reference.fit.columns if column < len(link.terms)
-            ]
-            link = replace(link, kept=tuple(own))
+            link = link.keeping(comparator.reference.fit.columns)
             try:
                 fresh = calibrate(
                     link,
@@ -202,13 +200,11 @@ class FaultIsolator:
                     term = coefficient_of(
                         link, fresh.calibration.parameters, fresh.discovery.fit, column
                     )
-                    found.append(
-                        (comparator, name, NonlinearParameter(term.parameter_value, usual.pivot))
-                    )
+                    found.append((comparator, name, replace(usual, values=parameter_values(term))))
         return found
 
     def _candidates(
-        self, parameters: list[tuple[BaselineComparator, str, NonlinearParameter]]
+        self, parameters: list[tuple[BaselineComparator, str, ParameterValues]]
     ) -> Iterator[_CandidateDiagnosis]:
         """No correction, the earlier ones, and those refitted; each with the new parameters."""
         starts = [Corrections()]

@@ -143,8 +143,9 @@ def _link_at(
     noise = _gram(record.noise_rows(link, builder.parameters[index]), taps)
     calibration = replace(builder.preprocessing.calibrations[index], noise=noise.white / noise.rows)
     # The terms are found afresh, so that damage is not taken for noise.
-    kept = tuple(column for column in reference.fit.columns if column < len(link.terms))
-    values = discover(replace(link, kept=kept), calibration, gram, settings.screening).fit.values
+    values = discover(
+        link.keeping(reference.fit.columns), calibration, gram, settings.screening
+    ).fit.values
     residual, nonlinear = residual_weights(link, values), nonlinear_part(link, reference.fit.values)
 
     # The variance of white noise within the band is inversely proportional to the rate.

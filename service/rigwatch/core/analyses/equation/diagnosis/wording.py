@@ -8,17 +8,17 @@ from rigwatch.core.analyses.equation.baseline.adequacy import place_of
 from rigwatch.core.analyses.equation.baseline.comparison import BaselineComparator
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.model import Link
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
     Explanation,
     LinkDiagnosis,
 )
-from rigwatch.core.analyses.equation.selection.fit import unit_of
+from rigwatch.core.analyses.equation.selection.fit import coefficient_of, unit_of
 from rigwatch.core.analyses.equation.windows.builder import MASS
 from rigwatch.core.analyses.equation.windows.distortions import DISTORTIONS
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.events import Kind, Severity
+from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.models.terms import INERTIA, OFFSET
 from rigwatch.core.tracking import thresholds
 from rigwatch.core.tracking.findings import (
@@ -134,14 +134,20 @@ def _mismatch(link: Link, diagnosis: LinkDiagnosis, since: float, where: str, no
 
 
 def _parameter_changed(
-    comparator: BaselineComparator, name: str, shape: NonlinearParameter, since: float, where: str
+    comparator: BaselineComparator, name: str, shape: ParameterValues, since: float, where: str
 ) -> Finding:
-    link, values = comparator.link, comparator.reference.fit.values
-    column = link.index[name]
-    parameter = link.terms[column].parameter
-    shift = float(values[link.slope_columns[column]] / values[column])
-    old, new = comparator.calibration.parameters[name].value + shift, shape.value
-    std = float(comparator.reference.fit.stds[link.slope_columns[column]] / abs(values[column]))
+    """The parameter of this term that has moved most, for its scale."""
+    link, start = comparator.link, comparator.calibration.parameters
+    column, fit = link.index[name], comparator.reference.fit
+    usual = coefficient_of(link, start, fit, column)
+    scales = link.terms[column].parameter_scales(start[name])
+    (parameter, (old, _)), new, _, slope = max(
+        zip(
+            usual.parameters.items(), shape.values, scales, link.slope_columns[column], strict=True
+        ),
+        key=lambda each: abs(each[1] - each[0][1][0]) / (each[2] or 1e-300),
+    )
+    std = float(fit.stds[slope] / abs(fit.values[column]))
     message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std)}."
     severity = _severity((new - old) / (old or new), thresholds.LEAST_OTHER)
     return Finding("coefficient_drift", since, message, severity, link.location, name, parameter,
@@ -152,13 +158,13 @@ def _changed(
     comparator: BaselineComparator,
     column: int,
     change: CoefficientChange,
-    parameters: dict[str, NonlinearParameter],
+    parameters: dict[str, ParameterValues],
     since: float,
     where: str,
     note: str,
 ) -> Finding:
     link, name = comparator.link, comparator.link.name(column)
-    term = link.terms[column] if column < len(link.terms) else None
+    term = link.term_at(column)
     unit = unit_of(link, parameters, column)
     old, new, std = (
         change.expected / unit,
@@ -168,11 +174,10 @@ def _changed(
     subject = titled(link.meaning(name)) + where
     kind: Kind = "coefficient_drift"
     if column not in comparator.reference.fit.columns:
-        at = (
-            f", with {term.parameter} {parameters[name].value:.3g}"
-            if term and term.parameter
-            else ""
-        )
+        at = ""
+        if term and term.parameters:
+            pairs = zip(term.parameters, parameters[name].values, strict=True)
+            at = ", with " + " and ".join(f"{each.name} {value:.3g}" for each, value in pairs)
         kind, message = (
             "term_appeared",
             f"{subject} appeared: {name} is {with_std(new, std)}{at}.",

@@ -8,10 +8,12 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.filters import interpolator
 from rigwatch.core.analyses.equation.design.model import BASE, place
+from rigwatch.core.analyses.equation.selection.fit import shifted_parameters
 from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
 from rigwatch.core.compiled import compiled
 from rigwatch.core.errors import InputError
-from rigwatch.core.models.terms import LinkState
+from rigwatch.core.models.elements import LinkState
+from rigwatch.core.models.structures import structure_of
 from rigwatch.core.samples import Array, Indices
 
 STEPS_PER_PERIOD = 40
@@ -19,6 +21,10 @@ STEPS_PER_PERIOD = 40
 DIVERGED = 100.0
 # A term that is no product is read from a table of x and v, over this many times their range.
 TABLE_SHAPE, TABLE_REACH = (2049, 257), 3.0
+# The rate of a hidden state is read from a table of that state and of v, in which it is linear.
+LAW_SHAPE = 65, 3
+# The lines of a state before the hidden ones: x, v and z.
+MEASURABLE = 3
 
 
 @dataclass(frozen=True)
@@ -46,23 +52,29 @@ class Integrator:
         self._masses = masses or found.model.masses
         if len(self._masses) != self.levels:
             raise InputError(f"mass has {len(masses)} values, but the equations have {self.levels}")
-        if 0 in self._masses:
+        if structure_of(self._masses).is_motion_imposed:
             raise InputError("a component with no mass has no free run: its motion is imposed")
         self._substeps = max(2, math.ceil(STEPS_PER_PERIOD * found.bandwidth / rate))
-        self._columns = [
-            (each, c) for each in found.links for c in each.fit.columns if c < each.link.inertia
-        ]
+        self._columns = list[tuple[LinkIdentification, int]]()
+        self.hidden = list[tuple[LinkIdentification, int]]()
         tables, spans, plan = list[Array](), [], []
-        for each, column in self._columns:
-            link, table = each.link, -1
-            term = link.terms[link.index[link.name(column)]]
-            if term.function:
-                table = len(tables)
-                span, values = _tabulate(each, column)
-                tables.append(values)
-                spans.append(span)
-            plan.append([link.level, link.is_law, table, *np.ravel(term.factors)])
-        self._plan = np.array(plan, np.int64).reshape(-1, 9)
+        for each in found.links:
+            link = each.link
+            for column in link.regressors_among(each.fit.columns):
+                own, table, row = link.index[link.name(column)], -1, -1
+                if own in link.functions:
+                    table = len(tables)
+                    span, values = _tabulate(each, column)
+                    tables.append(values)
+                    spans.append(span)
+                elif column in link.stateful:
+                    row = MEASURABLE + len(self.hidden)
+                    self.hidden.append((each, column))
+                elif own in link.stateful:
+                    continue  # Its slopes move its parameters instead.
+                self._columns.append((each, column))
+                plan.append([link.level, link.is_law, table, *link.factors[own].ravel(), row])
+        self._plan = np.array(plan, np.int64).reshape(-1, 10)
         self._tables = np.array(tables, float).reshape(-1, *TABLE_SHAPE)
         self._spans = np.array(spans, float).reshape(-1, 4)
         self._limit = DIVERGED * sum(
@@ -72,7 +84,8 @@ class Integrator:
     def run(
         self, drives: Mapping[str, Array], start: Array, rng: np.random.Generator | None = None
     ) -> Trajectory:
-        """`start` has shape (3, mass): x, v and z. With `rng`, it is of a posterior draw."""
+        """`start` has shape (state, mass): x, v, z, and a line for each of the `hidden` states,
+        which are otherwise 0. With `rng`, the run is of a posterior draw."""
         count = len(next(iter(drives.values())))
         taps = interpolator(2 * self._substeps)
         inputs = np.zeros((self.levels + 1, count))
@@ -97,10 +110,15 @@ class Integrator:
         weights = np.array(
             [values[each.link.location][column] for each, column in self._columns], float
         )
+        laws = [_law(each, column, values[each.link.location]) for each, column in self.hidden]
+        rates = np.array([table for _, table in laws], float).reshape(-1, *LAW_SHAPE)
+        rate_spans = np.array([span for span, _ in laws], float).reshape(-1, 4)
+        state = np.zeros((MEASURABLE + len(self.hidden), self.levels))
+        state[: len(start)] = start
         out = np.full((3, self.levels, count), np.nan)
         _integrate(
-            start.astype(float), inputs, taps, 1 / self.rate, np.array(masses, float), weights,
-            self._plan, self._tables, self._spans, self._limit, out,
+            state, inputs, taps, 1 / self.rate, np.array(masses, float), weights,
+            self._plan, self._tables, self._spans, rates, rate_spans, self._limit, out,
         )  # fmt: skip
         return Trajectory(*out)
 
@@ -128,6 +146,21 @@ def _tabulate(found: LinkIdentification, column: int) -> tuple[list[float], Arra
     )
 
 
+def _law(found: LinkIdentification, column: int, values: Array) -> tuple[list[float], Array]:
+    """The same for the rate of a hidden state, whose bounds are the table's ends."""
+    element, slopes = found.link.stateful[column], found.link.slope_columns[column]
+    shifts = values[slopes] / (values[column] or np.inf)
+    at = shifted_parameters(element, found.parameters[element.name], shifts)
+    states = np.linspace(*element.bounds(at), LAW_SHAPE[0])
+    h, v = np.meshgrid(states, [-1.0, 0.0, 1.0], indexing="ij")
+    return [states[0], states[1] - states[0], -1.0, 1.0], element.rate(h, v, at.values)
+
+
+@compiled
+def _within_bounds(h: float, span: Array) -> float:
+    return float(min(max(h, span[0]), span[0] + span[1] * (LAW_SHAPE[0] - 1)))
+
+
 @compiled
 def _look_up(table: Array, span: Array, x: float, v: float) -> float:
     """Bilinear, and straight on beyond the edges."""
@@ -142,10 +175,11 @@ def _look_up(table: Array, span: Array, x: float, v: float) -> float:
 @compiled
 def _slopes(
     state: Array, drive: Array, masses: Array, weights: Array, plan: Indices, tables: Array,
-    spans: Array, out: Array,
+    spans: Array, rates: Array, rate_spans: Array, out: Array,
 ) -> None:  # fmt: skip
     """Each line of `plan` is a term's level, whether it is in a hysteresis law, its table or -1,
-    and its factors. `drive` holds each force, then the base's acceleration."""
+    its factors, and the line of its hidden state or -1. `drive` holds each force, then the base's
+    acceleration."""
     for level in range(len(masses)):
         out[0, level], out[1, level], out[2, level] = state[1, level], drive[level], 0.0
     for term in range(len(plan)):
@@ -154,6 +188,12 @@ def _slopes(
         v = state[1, level] - (state[1, level - 1] if level else 0.0)
         if table >= 0:
             value *= _look_up(tables[table], spans[table], x, v)
+        line = plan[term, 9]
+        if line >= 0:
+            law, span = rates[line - MEASURABLE], rate_spans[line - MEASURABLE]
+            h = _within_bounds(state[line, level], span)
+            out[line, level] = _look_up(law, span, h, v)
+            value *= h
         for symbol in range(3):
             signal = x if symbol == 0 else v if symbol == 1 else state[2, level]
             for _ in range(plan[term, 3 + 2 * symbol]):
@@ -173,11 +213,13 @@ def _slopes(
 @compiled
 def _integrate(
     state: Array, inputs: Array, taps: Array, interval: float, masses: Array, weights: Array,
-    plan: Indices, tables: Array, spans: Array, limit: float, out: Array,
+    plan: Indices, tables: Array, spans: Array, rates: Array, rate_spans: Array, limit: float,
+    out: Array,
 ) -> None:  # fmt: skip
     levels, halves = len(masses), len(taps)
     dt = 2 * interval / halves
-    drive, trial, k = np.empty((halves + 1, levels + 1)), state.copy(), np.zeros((4, 3, levels))
+    drive, trial = np.empty((halves + 1, levels + 1)), state.copy()
+    k = np.zeros((4, len(state), levels))
     for sample in range(out.shape[2]):
         for half in range(halves + 1):
             for i in range(levels + 1):
@@ -188,16 +230,21 @@ def _integrate(
         for half in range(0, halves, 2):
             for stage in range(4):
                 ahead = (stage + 1) // 2
-                for row in range(3):
+                for row in range(len(state)):
                     for i in range(levels):
                         trial[row, i] = state[row, i] + ahead * dt / 2 * k[stage - 1, row, i]
-                _slopes(trial, drive[half + ahead], masses, weights, plan, tables, spans, k[stage])
+                now = drive[half + ahead]
+                _slopes(
+                    trial, now, masses, weights, plan, tables, spans, rates, rate_spans, k[stage]
+                )
             for i in range(levels):
                 if not abs(state[0, i]) < limit:
                     return
                 if half == 0:
                     out[0, i, sample], out[1, i, sample] = state[0, i], state[1, i]
                     out[2, i, sample] = k[0, 1, i] + drive[0, -1]
-                for row in range(3):
+                for row in range(len(state)):
                     middle = k[1, row, i] + k[2, row, i]
                     state[row, i] += dt / 6 * (k[0, row, i] + 2 * middle + k[3, row, i])
+                for row in range(MEASURABLE, len(state)):
+                    state[row, i] = _within_bounds(state[row, i], rate_spans[row - MEASURABLE])

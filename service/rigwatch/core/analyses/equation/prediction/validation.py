@@ -71,7 +71,7 @@ def validate(found: Identification, recording: Recording) -> Validation:
         error = _force_error(found, recording)
     except CannotTell as reason:
         raise InputError(str(reason)) from None
-    if 0 in model.masses:
+    if model.structure.is_motion_imposed:
         return Validation(error)
     runs = free_runs(found, recording)
     errors = np.hstack([(run.simulated() - run.measured)[:, SETTLING_SAMPLES:] for run in runs])

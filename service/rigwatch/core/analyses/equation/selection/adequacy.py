@@ -32,7 +32,7 @@ def inadequacy(link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFi
             "force, or a stop that needs the gap library"
         )
     chosen = [
-        c for c in fit.columns if c < len(link.terms) and c not in (*link.kept, *link.slope_columns)
+        c for c in link.terms_among(fit.columns) if c not in (*link.kept, *link.slope_columns)
     ]
     if sum(link.odd_costs[column] > 0 for column in chosen) >= MANY_ODD_TERMS:
         return (

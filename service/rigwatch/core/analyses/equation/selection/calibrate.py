@@ -7,7 +7,6 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.model import Link
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten, whitening_for
 from rigwatch.core.analyses.equation.selection.adequacy import LARGE_NMSE
 from rigwatch.core.analyses.equation.selection.choice import TermSelection, discover
@@ -27,6 +26,7 @@ from rigwatch.core.analyses.equation.selection.scan import (
     starting_parameters,
 )
 from rigwatch.core.analyses.equation.selection.squares import saturated_fit
+from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
 
@@ -44,7 +44,7 @@ NO_WHITENING = np.eye(ORDER + 1)[-1]
 
 @dataclass(frozen=True)
 class CalibrationResult:
-    """A link's equation and tuning. `whitening`, `rows` and `scans` are for each record or term."""
+    """A link's equation and noise model. `whitening` and `rows` are for each recording."""
 
     link: Link
     calibration: LinkCalibration
@@ -66,13 +66,13 @@ def calibrate(
     work = _Calibrator(link, records, settings)
     found = work.discover()
     work.whiten_by(work.noise_rows, found)
-    found = work.reshape(work.discover())
+    found = work.fit_parameters(work.discover())
     loud = work.noise_ratio(found) > MISFIT_RATIO
     # Filtered noise is louder than its floor says, so loud is not enough.
     misfit = loud and nmse(link, work.gram, found.fit.values) > LARGE_NMSE
     if not misfit:
         work.whiten_by(work.rows, found)
-        found = work.discount(work.reshape(work.settle()))
+        found = work.limit_rows(work.fit_parameters(work.discover_until_stable()))
         # A broadband force looks like noise, and can hide misfit from the first test.
         loud = loud or work.noise_ratio(found, with_force=False) > MISFIT_RATIO
         misfit = loud and work.has_pattern(found)
@@ -81,7 +81,7 @@ def calibrate(
             work.calibration, misfit=True, most_rows=MISFIT_ROWS, inflation=np.ones(link.width)
         )
         work.set_whitening([NO_WHITENING] * len(records))
-        found = work.reshape(work.discover())
+        found = work.fit_parameters(work.discover())
     work.measure_inflation(found)
     found = replace(found, fit=refit(link, work.calibration, work.gram, found.fit.columns))
     work.measure_noise()
@@ -100,7 +100,7 @@ class _Calibrator:
         self.scans: dict[str, ParameterScan] = {}
         self.set_parameters(starting_parameters(link, records))
 
-    def set_parameters(self, parameters: dict[str, NonlinearParameter]) -> None:
+    def set_parameters(self, parameters: dict[str, ParameterValues]) -> None:
         self.calibration = replace(self.calibration, parameters=parameters)
         self.rows = [self._pooled(each, each.rows(self.link, parameters)) for each in self.records]
         self.noise_rows = [
@@ -125,7 +125,7 @@ class _Calibrator:
     def _unwhitened(self, rows: list[list[Array]]) -> Gram:
         parts = [piece[:, ORDER:] for pieces in rows for piece in pieces]
         plain = np.add.reduce([part @ part.T for part in parts])
-        return Gram(plain, plain, float(sum(part.shape[1] for part in parts)))
+        return Gram(plain, plain, float(plain[self.link.unit, self.link.unit]))
 
     def _white(self, rows: list[list[Array]]) -> Array:
         parts = (
@@ -138,7 +138,7 @@ class _Calibrator:
     def discover(self) -> TermSelection:
         return discover(self.link, self.calibration, self.gram, self.settings)
 
-    def settle(self) -> TermSelection:
+    def discover_until_stable(self) -> TermSelection:
         """Discover until the terms are those beside which the inflation has been measured.
 
         A false term soaks up drift, so beside it the other candidates seem steadier than they are.
@@ -171,19 +171,19 @@ class _Calibrator:
         """
         plain, target = self.gram.plain, regression(self.link, False)[0]
         left = self.gram.power(self._as_target(found.fit))
-        for columns in (found.fit.columns, range(self.link.inertia)):
+        for columns in (found.fit.columns, self.link.regressors):
             weights, used = saturated_fit(plain, regressors_of(self.link, False, columns), target)
             if (left / self.gram.power(weights) - 1) * (self.gram.rows - used) > PATTERN * used:
                 return True
         return False
 
-    def discount(self, found: TermSelection) -> TermSelection:
-        """On a real rig, terms trail off without end. Keep those that stand out from the trail."""
+    def limit_rows(self, found: TermSelection) -> TermSelection:
+        """A real rig has ever smaller terms. Count so few rows that none is significant."""
         link, gram = self.link, self.gram
-        everything = regressors_of(link, False, range(link.inertia))
+        everything = regressors_of(link, False, link.regressors)
         least = gram.noise(saturated_fit(gram.white, everything, regression(link, False)[0])[0])
         while True:
-            rejected = [c for c in range(len(link.terms)) if c not in found.fit.columns]
+            rejected = [c for c in link.term_columns if c not in found.fit.columns]
             leftover = 1 - least / gram.noise(self._as_target(found.fit))
             leftover -= 2 * self.calibration.inflation[rejected].sum() / gram.rows
             most_rows = max(ROWS_PER_LEFTOVER / max(leftover, 1e-9), MISFIT_ROWS)
@@ -202,7 +202,7 @@ class _Calibrator:
             self.calibration, noise=self._white(self.noise_rows) / self.noise.rows
         )
 
-    def reshape(self, found: TermSelection) -> TermSelection:
+    def fit_parameters(self, found: TermSelection) -> TermSelection:
         """Move each gap and exponent to where it fits best, beside the other terms or fewer."""
         for column in self.link.slope_columns:
             term = self.link.terms[column]
@@ -237,12 +237,12 @@ class _Calibrator:
         """
         link, white = self.link, self.gram.white
         target, partner = regression(link, self.calibration.misfit)
-        chosen = [c for c in found.fit.columns if c < link.inertia]
+        chosen = link.regressors_among(found.fit.columns)
         chosen += [] if partner is None else [partner]
         norms = np.sqrt(white.diagonal()) + 1e-150
         inverse = np.linalg.pinv((white / np.outer(norms, norms))[np.ix_(chosen, chosen)])
         inverse /= np.outer(norms[chosen], norms[chosen])
-        # Each line holds what is peculiar to a column: the part that the chosen others lack.
+        # Each line holds the part of a column that is orthogonal to the chosen others.
         orthogonal = np.eye(link.width)
         orthogonal[:, chosen] -= white[:, chosen] @ inverse
         weights = target @ orthogonal
@@ -251,7 +251,7 @@ class _Calibrator:
         energy = np.einsum("ij,jk,ik->i", orthogonal, white, orthogonal)
         # A column that the chosen ones span has nothing of its own to scatter.
         own = energy > 1e-12 * (np.abs(orthogonal) @ norms) ** 2
-        own[[c for c in range(link.inertia, link.width) if c != partner]] = False
+        own[[c for c in range(link.width) if c not in link.regressors and c != partner]] = False
         orthogonal *= np.where(own, 1 / np.sqrt(np.abs(energy) + 1e-300), 0.0)[:, None]
         slopes = orthogonal @ white @ weights
 

@@ -25,7 +25,7 @@ from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Indices
 from rigwatch.core.settings import Screening
 
-# The RVM admits any term with q² > s, as noise does one time in three. This is its toll, in nats.
+# The RVM admits any term with q² > s, as noise does one time in three. Each pays this, in nats.
 TERM_COST = 4.0
 # With enough data every term of a real rig is significant. Explaining less than this share of
 # the force, beyond what the other terms do, earns half a nat; so about 4 times this is the least
@@ -74,13 +74,12 @@ def discover(
     proposal = propose(link, calibration, gram, start)
     precisions = proposal.relevance.precisions
     chain = run_chain(_candidates(link, gram, proposal), precisions < np.inf, settings, seed)
-    best = chain.models[chain.scores.argmax(), : len(link.terms)].nonzero()[0].tolist()
+    best = link.terms_among(chain.models[chain.scores.argmax()].nonzero()[0].tolist())
     if start is not None and (dropped := [term for term in proposal.sloped if term not in best]):
         start = start.copy()
         start[dropped] = np.inf
         return discover(link, calibration, gram, settings, start, seed)
-    slopes = [link.slope_columns[term] for term in best if term in link.slope_columns]
-    return TermSelection(refit(link, calibration, gram, best + slopes), precisions, chain)
+    return TermSelection(refit(link, calibration, gram, link.with_slopes(best)), precisions, chain)
 
 
 def propose(
@@ -88,8 +87,8 @@ def propose(
 ) -> RvmProposal:
     """Run the RVM on the terms, their slopes and the mass's partner."""
     target, partner = regression(link, calibration.misfit)
-    regressors = np.arange(link.inertia + 1)
-    regressors[-1] = NO_COLUMN if partner is None else partner
+    regressors = np.arange(link.width)[link.coefficients]
+    regressors[link.inertia] = NO_COLUMN if partner is None else partner
     matrix, norms = normal_matrix(gram.white, regressors, target)
     rows = min(gram.rows, calibration.most_rows)
     penalties = _penalties(matrix, link.costs, link.pinned, calibration.inflation, rows / gram.rows)
@@ -99,11 +98,11 @@ def propose(
         if start[column] == np.inf:
             start[column] = 1e-6
     sloped = []
-    for term, slope in link.slope_columns.items():
-        penalties[term] += TERM_COST
-        # A term that was in brings its slope, so that a moved gap or exponent adds no false term.
-        if start[term] < np.inf and norms[slope] > 1e-100:
-            penalties[slope] = -np.inf
+    for term, slopes in link.slope_columns.items():
+        penalties[term] += TERM_COST * len(slopes)
+        # A term that was in brings its slopes, so that a moved parameter adds no false term.
+        if start[term] < np.inf and norms[slopes].min() > 1e-100:
+            penalties[slopes] = -np.inf
             sloped.append(term)
     relevance = fit_rvm(matrix, rows, penalties + TERM_COST, start)
     return RvmProposal(relevance, matrix, norms, regressors, target, rows, penalties, sloped)

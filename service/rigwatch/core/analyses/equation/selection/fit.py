@@ -7,9 +7,10 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.model import Link
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
+from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.selection.squares import least_squares, times
 from rigwatch.core.compiled import compiled
+from rigwatch.core.models.elements import Element, ParameterValues, difference_points, with_slopes
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.samples import Array, Indices
 
@@ -28,7 +29,7 @@ class LinkCalibration:
     inflation: Array
     noise: Array
     most_rows: float = np.inf
-    parameters: dict[str, NonlinearParameter] = field(default_factory=dict)
+    parameters: dict[str, ParameterValues] = field(default_factory=dict)
 
     @property
     def trails_off(self) -> bool:
@@ -92,14 +93,14 @@ def regression(link: Link, misfit: bool) -> tuple[Array, int | None]:
 def regressors_of(link: Link, misfit: bool, columns: Iterable[int]) -> Indices:
     """The mass's partner, if it has one, and the terms and slopes among these columns."""
     partner = regression(link, misfit)[1]
-    terms = [column for column in columns if column < link.inertia]
+    terms = link.regressors_among(columns)
     return np.array(terms if partner is None else [partner, *terms], np.int64)
 
 
 def refit(link: Link, calibration: LinkCalibration, gram: Gram, columns: Sequence[int]) -> LinkFit:
     """Fit these columns and the mass, and convert to physical coefficients."""
     target, partner = regression(link, calibration.misfit)
-    regressors = [column for column in columns if column < link.inertia]
+    regressors = link.regressors_among(columns)
     regressors += [] if partner is None else [partner]
     indices = np.array(regressors, np.int64)
     slopes, covariance = least_squares(
@@ -112,7 +113,7 @@ def physical(
     link: Link, target: Array, regressors: list[int], slopes: Array, covariance: Array
 ) -> LinkFit:
     """From a regression of `target`, with the mass's partner last, to coefficients of force."""
-    columns = [*(column for column in regressors if column < link.inertia), link.inertia]
+    columns = [*link.regressors_among(regressors), link.inertia]
     indices = np.array(regressors, np.int64)
     return LinkFit(
         columns, *_as_force(target, indices, slopes, covariance, link.inertia, link.load)
@@ -126,7 +127,7 @@ def _as_force(
     values, terms = target.copy(), 0
     for i in range(len(regressors)):
         values[regressors[i]] -= slopes[i]
-        terms += regressors[i] < inertia
+        terms += regressors[i] != inertia and regressors[i] != load
     scale = -values[load] if values[load] else -1e-150
     for column in range(len(values)):
         values[column] = 0.0 if column == load else values[column] / scale
@@ -146,48 +147,58 @@ def _as_force(
     return values, converted
 
 
-def unit_of(link: Link, parameters: dict[str, NonlinearParameter], column: int) -> float:
+def unit_of(link: Link, parameters: NonlinearParameters, column: int) -> float:
     """A column's coefficient over its term's physical one."""
-    return (
-        parameters[link.name(column)].unit(link.terms[column])
-        if column in link.slope_columns
-        else 1.0
-    )
+    term = link.term_at(column)
+    return term.normalisation(parameters[term.name]) if term and term.name in parameters else 1.0
+
+
+def shifted_parameters(term: Element, at: ParameterValues, shifts: Array) -> ParameterValues:
+    """`at`, moved by the `shifts` that its slopes ask for, as far as a slope can be trusted."""
+    reach = np.array(term.largest_shifts(at))
+    return at.moved(np.clip(shifts, -reach, reach))
 
 
 def coefficient_of(
     link: Link,
-    parameters: dict[str, NonlinearParameter],
+    parameters: NonlinearParameters,
     fit: LinkFit,
     column: int,
     probability: float = 1.0,
     usual: float | None = None,
 ) -> Coefficient:
-    """One term's physical coefficient, with its gap or exponent moved along its slope."""
-    value, at = float(fit.values[column]), fit.columns.index(column)
-    if column not in link.slope_columns or not value:
-        return Coefficient(
-            value, max(float(fit.covariance[at, at]), 0.0) ** 0.5, probability, usual
-        )
-    term, slope = link.terms[column], link.slope_columns[column]
-    shift = float(fit.values[slope]) / value
-    reach = 0.5 if term.parameter == "exponent" else parameters[term.name].pivot
-    parameter = parameters[term.name].moved(min(max(shift, -reach), reach))
-    unit = parameter.unit(term)
-    turn = np.log(parameter.pivot) if term.parameter == "exponent" else 0.0
-    jacobian = np.array([[(1 + turn * shift) / unit, -turn / unit], [-shift / value, 1 / value]])
-    pair = [at, fit.columns.index(slope)]
-    variances = (jacobian @ fit.covariance[pair][:, pair] @ jacobian.T).diagonal()
-    std, shape_std = np.sqrt(np.maximum(variances, 0.0)).tolist()
-    usual = usual and usual / parameters[term.name].unit(term)
-    return Coefficient(
-        value / unit, std, probability, usual, term.parameter, parameter.value, shape_std
+    """One term's physical coefficient, with each nonlinear parameter moved along its slope.
+
+    If the term's column has the coefficient b and a slope has s, the parameter moves by s / b.
+    The physical coefficient is b / n(p), with n the normalisation at the new parameters p.
+    Standard deviations follow by the delta method.
+    """
+    value, term = float(fit.values[column]), link.term_at(column)
+    if term is None or not term.parameters or not value:
+        at = fit.columns.index(column)
+        std = max(float(fit.covariance[at, at]), 0.0) ** 0.5
+        return Coefficient(value, std, probability, usual)
+    start, shifts = parameters[term.name], fit.values[link.slope_columns[column]] / value
+    moved = shifted_parameters(term, start, shifts)
+    points, steps = difference_points(term, moved)
+    unit = term.normalisation(moved)
+    log_slopes = with_slopes(np.log([[term.normalisation(each)] for each in points]), steps)[1:, 0]
+    jacobian = np.eye(len(shifts) + 1) / value
+    jacobian[0], jacobian[1:, 0] = (
+        np.r_[1 + log_slopes @ shifts, -log_slopes] / unit,
+        -shifts / value,
     )
+    own = [fit.columns.index(each) for each in link.with_slopes([column])]
+    variances = (jacobian @ fit.covariance[own][:, own] @ jacobian.T).diagonal()
+    std, *stds = np.sqrt(np.maximum(variances, 0.0)).tolist()
+    first, *others = zip((each.name for each in term.parameters), moved.values, stds, strict=True)
+    usual = usual and usual / term.normalisation(start)
+    return Coefficient(value / unit, std, probability, usual, *first, tuple(others))
 
 
 def equation_of(
     link: Link,
-    parameters: dict[str, NonlinearParameter],
+    parameters: dict[str, ParameterValues],
     gram: Gram,
     fit: LinkFit,
     probabilities: Array | None,
@@ -196,7 +207,7 @@ def equation_of(
 ) -> Equation:
     """A fit in its public form. `expected` holds the baseline's values, if there is one."""
     terms = {}
-    columns = [column for column in fit.columns if column < len(link.terms)]
+    columns = link.terms_among(fit.columns)
     for column in [link.inertia] * (link.mass != 0) + columns:
         name, chance = (
             link.name(column),

@@ -50,7 +50,7 @@ def confounding(
     link: Link, calibration: LinkCalibration, gram: Gram, columns: Sequence[int]
 ) -> str | None:
     """Which of these terms the motion cannot tell apart, from each other or from a plain twin."""
-    fitted = {column for column in columns if column < len(link.terms)}
+    fitted = set(link.terms_among(columns))
     if link.mass is None:
         # Stiffness can hide in the mass, so it is tested even where it was not chosen.
         fitted |= {link.inertia, link.index.get("x", link.inertia)}

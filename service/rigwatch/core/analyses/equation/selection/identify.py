@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.model import Link, RigModel, build_model
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
 from rigwatch.core.analyses.equation.selection.adequacy import inadequacy
 from rigwatch.core.analyses.equation.selection.calibrate import calibrate
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of
@@ -23,8 +22,8 @@ from rigwatch.core.analyses.equation.selection.scan import ParameterScan
 from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES, survey
 from rigwatch.core.analyses.equation.selection.wiring import check_wiring
 from rigwatch.core.errors import CannotTell, InputError
+from rigwatch.core.models.elements import Element, LinkState, ParameterValues, column_signals
 from rigwatch.core.models.equation import Equation, Json
-from rigwatch.core.models.terms import LinkState, Term
 from rigwatch.core.samples import Array, Block
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.runs import ContiguousRun, runs_of
@@ -49,7 +48,7 @@ class LinkIdentification:
     `motion` holds their x and v."""
 
     link: Link
-    parameters: dict[str, NonlinearParameter]
+    parameters: dict[str, ParameterValues]
     fit: LinkFit
     equation: Equation
     rows: Array
@@ -61,10 +60,12 @@ class LinkIdentification:
 
     def signal(self, column: int, state: LinkState) -> Array:
         """A term's column, or its slope's, at each state."""
-        term = self.link.terms[self.link.index[self.link.name(column)]]
-        if parameter := self.parameters.get(term.name):
-            is_slope = column >= len(self.link.terms)
-            return parameter.slope(term, state) if is_slope else parameter.signal(term, state)
+        term = self.link.term_at(column)
+        assert term
+        if at := self.parameters.get(term.name):
+            own = self.link.with_slopes([self.link.index[term.name]])
+            signal: Array = column_signals(term, state, at)[own.index(column)]
+            return signal
         return term.evaluate(state)
 
 
@@ -101,7 +102,7 @@ class Recording:
 
     @classmethod
     def of(
-        cls, blocks: Sequence[Block], settings: ModelSettings, extra: Sequence[Term] = ()
+        cls, blocks: Sequence[Block], settings: ModelSettings, extra: Sequence[Element] = ()
     ) -> "Recording":
         model = build_model({name for block in blocks for name in block.channels}, settings, extra)
         if (length := sum(map(len, blocks))) < FEWEST_SAMPLES:
@@ -167,9 +168,8 @@ def _by_default(
         if reason := inadequacy(link, calibration, found.gram, fit):
             flaws.append(where + reason)
         ranges = _ranges(np.hstack([record.states(link) for record in records]))
-        names = [term.name for term in link.terms]
         ranked = [
-            RankedModel(tuple(names[i] for i in effects if i < len(names)), probability)
+            RankedModel(tuple(map(link.name, link.terms_among(effects))), probability)
             for effects, probability, _ in chain.ranked(RANKED_MODELS)
         ]
         longest = int(np.argmax([motion.count for motion in first.motions]))
@@ -185,7 +185,7 @@ def _by_default(
                 rows=found.rows[0][longest][:, :EXCERPT].copy(),
                 motion=motion.rows_of(motion.state(link)[:2])[:, :EXCERPT],
                 row_rate=first.survey.scales.rate / first.filters.step,
-                probabilities=dict(zip(names, chain.marginals.tolist(), strict=False)),
+                probabilities={link.name(c): float(chain.marginals[c]) for c in link.term_columns},
                 ranked=ranked,
                 scans=found.scans,
             )

@@ -5,7 +5,6 @@ and the constant that their EMPS has. A hysteresis law has the same candidates a
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from rigwatch.core.analyses.equation.design.model import BASE, Link, RigModel
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, physical, regression
 from rigwatch.core.analyses.equation.selection.rvm import fit_rvm
 from rigwatch.core.errors import InputError
-from rigwatch.core.models.terms import FAMILIES, LinkState, Term
+from rigwatch.core.models.elements import Element, LinkState
+from rigwatch.core.models.terms import FAMILIES, FunctionTerm
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.runs import ContiguousRun
@@ -44,19 +44,14 @@ def paper_links(model: RigModel, settings: ModelSettings, state: Array | None = 
                 if t.name not in NOT_IN_PAPER or t.name in settings.keep
             }
             terms = tuple(known.values())
-        kept = {link.name(column) for column in link.kept}
-        links.append(
-            replace(link, terms=terms, kept=tuple(i for i, t in enumerate(terms) if t.name in kept))
-        )
+        links.append(link.with_terms(terms))
     return links
 
 
-def _of_scaled_state(state: Array) -> tuple[Term, ...]:
-    def scaled(term: Term, spread: float) -> Term:
+def _of_scaled_state(state: Array) -> tuple[Element, ...]:
+    def scaled(term: Element, spread: float) -> Element:
         name = term.name.replace(")", f"/{spread:g})")
-        return Term(
-            name, name, function=lambda at, _: term.evaluate(LinkState(*np.divide(at, spread)))
-        )
+        return FunctionTerm(name, lambda at: term.evaluate(LinkState(*np.divide(at, spread))))
 
     x, v = (float(f"{np.std(each):.3g}") or 1.0 for each in state[:2])
     return tuple(scaled(term, x if "(x)" in term.name else v) for term in FAMILIES["trig"])
@@ -76,7 +71,7 @@ def paper_state(model: RigModel, run: ContiguousRun, rate: float) -> tuple[Array
 def paper_rows(link: Link, state: Array, others: Array) -> Array:
     """One row for each sample."""
     rows = np.zeros((link.width, state.shape[1]))
-    rows[: len(link.terms)] = [term.evaluate(LinkState(*state)) for term in link.terms]
+    rows[link.term_columns] = [term.evaluate(LinkState(*state)) for term in link.terms]
     rows[link.inertia], rows[link.load] = (0.0, others[2]) if link.is_law else others[:2]
     rows[link.unit] = 1.0
     return rows
@@ -89,13 +84,13 @@ def paper_fit(link: Link, pieces: Sequence[Array], on_force: bool = False) -> tu
     """
     rows = np.hstack(pieces)
     target, partner = regression(link, misfit=on_force)
-    regressors = [*range(len(link.terms)), *([] if partner is None else [partner])]
+    regressors = [*link.term_columns, *([] if partner is None else [partner])]
     columns = np.vstack([rows[regressors], target @ rows])
     # The RVM's result does not depend on the columns' scale, so unit norm stands in for that.
     norms = np.linalg.norm(columns, axis=1) + 1e-150
     matrix = (columns / norms[:, None]) @ (columns / norms[:, None]).T
     costs = np.zeros(len(regressors))
-    costs[[*link.kept, *range(len(link.terms), len(regressors))]] = -np.inf
+    costs[[i for i, c in enumerate(regressors) if c in link.kept or c == partner]] = -np.inf
     relevance = fit_rvm(matrix, rows.shape[1], costs)
     mean, covariance = relevance.posterior(matrix)
     scale = norms[-1] / norms[relevance.active]

@@ -51,10 +51,13 @@ class RecordingRows:
 
     def noise_rows(self, link: Link, parameters: NonlinearParameters) -> list[Array]:
         """What noise like the sensors' own adds to some of the rows."""
-        return [
-            more.rows(link, parameters) - less.rows(link, parameters)
-            for less, more in self._noisier
-        ]
+        pieces = []
+        for less, more in self._noisier:
+            before, after = less.rows(link, parameters), more.rows(link, parameters)
+            added = after - before
+            added[link.unit] = 1.0
+            pieces.append(added * before[link.unit] * after[link.unit])
+        return pieces
 
     def states(self, link: Link) -> Array:
         """Shape (3, time): x, v and z, thinned if the recording is long."""

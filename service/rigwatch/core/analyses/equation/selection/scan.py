@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.model import Link
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter, values_to_try
 from rigwatch.core.analyses.equation.design.whitening import whiten
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, regression
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
-from rigwatch.core.models.terms import LinkState
+from rigwatch.core.models.elements import LinkState, ParameterValues, column_signal
 from rigwatch.core.samples import Array
 
 MOST_PIECES = 4
@@ -23,12 +22,10 @@ class ParameterScan:
 
     values: Array
     errors: Array
-    best: NonlinearParameter
+    best: ParameterValues
 
 
-def starting_parameters(
-    link: Link, records: Sequence[RecordingRows]
-) -> dict[str, NonlinearParameter]:
+def starting_parameters(link: Link, records: Sequence[RecordingRows]) -> dict[str, ParameterValues]:
     """A shape for each term that needs one, before any scan."""
     if not link.slope_columns:
         return {}
@@ -36,7 +33,7 @@ def starting_parameters(
     pivot = float(np.sqrt(np.mean(x**2))) or 1.0
     terms = [link.terms[column] for column in link.slope_columns]
     return {
-        term.name: NonlinearParameter(float(values_to_try(term, x)[-4:][0]), pivot)
+        term.name: ParameterValues(tuple(term.trial_values(x)[-4:][0].tolist()), pivot)
         for term in terms
     }
 
@@ -54,7 +51,7 @@ def scan_parameter(
     term = link.terms[column]
     pivot = calibration.parameters[term.name].pivot
     target, partner = regression(link, calibration.misfit)
-    others = sorted({c for c in beside if c < link.inertia} - {column, link.slope_columns[column]})
+    others = sorted({*link.regressors_among(beside)} - {*link.with_slopes([column])})
     others += [] if partner is None else [partner]
     pieces = [
         (motion, piece, taps)
@@ -70,12 +67,12 @@ def scan_parameter(
 
     def errors_at(values: Array) -> Array:
         parts = []
-        for motion, _, taps in pieces:
+        for motion, piece, taps in pieces:
             state = LinkState(*motion.state(link))
             signals = np.array(
-                [NonlinearParameter(value, pivot).signal(term, state) for value in values]
+                [column_signal(term, state, ParameterValues((value,), pivot)) for value in values]
             )
-            parts.append(whiten(motion.rows_of(signals), taps))
+            parts.append(whiten(motion.rows_of(signals), taps, piece[link.unit]))
         tried = np.hstack(parts)
         floor = 1e-14 * np.sum(tried**2, axis=1) + 1e-300
         tried -= tried @ basis @ basis.T
@@ -83,10 +80,10 @@ def scan_parameter(
         errors: Array = 100 * (residual @ residual - explained) / (response @ response + 1e-300)
         return errors
 
-    values = grid = values_to_try(term, np.hstack([each.states(link)[0] for each in records]))
+    values = grid = term.trial_values(np.hstack([each.states(link)[0] for each in records]))[:, 0]
     errors = curve = errors_at(grid)
     for _ in range(REFINEMENTS):
         at = int(errors.argmin())
         values = np.linspace(values[max(at - 1, 0)], values[min(at + 1, len(values) - 1)], 7)
         errors = errors_at(values)
-    return ParameterScan(grid, curve, NonlinearParameter(float(values[errors.argmin()]), pivot))
+    return ParameterScan(grid, curve, ParameterValues((float(values[errors.argmin()]),), pivot))

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rigwatch.core.analyses.equation.design.filters import Filters, filters_for
+from rigwatch.core.analyses.equation.design.hidden import HiddenStates
 from rigwatch.core.analyses.equation.design.model import RigModel, build_model
-from rigwatch.core.analyses.equation.design.parameters import NonlinearParameter
 from rigwatch.core.analyses.equation.design.rows import MotionSignals
 from rigwatch.core.analyses.equation.design.whitening import ORDER
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration
 from rigwatch.core.analyses.equation.selection.survey import SignalSurvey
 from rigwatch.core.analyses.equation.windows.distortions import DISTORTIONS
+from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.runs import ContiguousRun
@@ -44,7 +45,7 @@ class Corrections:
     """
 
     sizes: dict[str, dict[str, float]] = field(default_factory=dict)
-    parameters: dict[str, dict[str, NonlinearParameter]] = field(default_factory=dict)
+    parameters: dict[str, dict[str, ParameterValues]] = field(default_factory=dict)
 
     def of(self, kind: str) -> dict[str, float]:
         return self.sizes.get(kind, {})
@@ -63,11 +64,15 @@ class Corrections:
 
 @dataclass(frozen=True)
 class DesignMatrixBuilder:
-    """Corrects and filters samples, and evaluates each candidate term on them."""
+    """Corrects and filters samples, and evaluates each candidate term on them.
+
+    A run that starts where `hidden_states` has an entry goes on from it.
+    """
 
     model: RigModel
     preprocessing: Preprocessing
     corrections: Corrections = field(default_factory=Corrections)
+    hidden_states: HiddenStates = field(default_factory=dict)
 
     @cached_property
     def filters(self) -> Filters:
@@ -79,7 +84,7 @@ class DesignMatrixBuilder:
         return self.filters.span + ORDER * self.filters.step
 
     @cached_property
-    def parameters(self) -> list[dict[str, NonlinearParameter]]:
+    def parameters(self) -> list[dict[str, ParameterValues]]:
         return [
             calibration.parameters | self.corrections.parameters.get(link.location, {})
             for link, calibration in zip(
@@ -108,10 +113,10 @@ class DesignMatrixBuilder:
         )
         return [motion for motion in motions if motion.count > ORDER]
 
-    def rows(self, motion: MotionSignals, index: int) -> Array:
+    def rows(self, motion: MotionSignals, index: int, store_at: Sequence[int] = ()) -> Array:
         """The rows of link `index`. A given mass that has changed is taken out of the load."""
         link = self.model.links[index]
-        rows = motion.rows(link, self.parameters[index])
+        rows = motion.rows(link, self.parameters[index], self.hidden_states, store_at)
         if added := self.corrections.of(MASS).get(link.location):
             rows[link.load] -= added * rows[link.inertia]
         return rows
@@ -126,7 +131,9 @@ class DesignMatrixBuilder:
         return replace(self.model, masses=tuple(masses))
 
 
-def builder_for(preprocessing: Preprocessing, settings: ModelSettings) -> DesignMatrixBuilder:
+def builder_for(
+    preprocessing: Preprocessing, settings: ModelSettings, hidden_states: HiddenStates
+) -> DesignMatrixBuilder:
     """The builder of a stored calibration, with the candidates that it was made with."""
     model = build_model(preprocessing.channels, settings).with_terms(preprocessing.terms)
-    return DesignMatrixBuilder(model, preprocessing)
+    return DesignMatrixBuilder(model, preprocessing, hidden_states=hidden_states)

@@ -17,7 +17,7 @@ from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics,
 from rigwatch.core.stream.runs import runs_in
 from rigwatch.core.stream.spikes import MARGIN, remove_spikes
 from rigwatch.core.stream.statistics import ChannelStatistics, sum_channels
-from rigwatch.core.stream.timeline import Timeline
+from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
 from rigwatch.core.tracking.thresholds import FEWEST_ROWS_SHARE
 
 
@@ -29,7 +29,8 @@ class _HopStatistics(NamedTuple):
 
 
 class RollingWindow:
-    """The statistics of each window, from a cache of its hops. It holds no state of its own."""
+    """The statistics of each window, from a cache of its hops. It holds no state of its own, but
+    each hop leaves the hidden states for the next in the builder."""
 
     def __init__(self, timeline: Timeline, builder: DesignMatrixBuilder) -> None:
         self.timeline, self.builder = timeline, builder
@@ -46,7 +47,9 @@ class RollingWindow:
     def has_enough_rows(self, window: WindowStatistics) -> bool:
         """Whether gaps and overflow have left enough of a window to fit."""
         finite = all(gram.is_finite for gram in window.grams)
-        return finite and window.grams[0].rows >= FEWEST_ROWS_SHARE * self.full_rows
+        return (
+            finite and min(gram.rows for gram in window.grams) >= FEWEST_ROWS_SHARE * self.full_rows
+        )
 
     def window(self, number: int) -> WindowStatistics:
         """The window that ends with hop `number`."""
@@ -87,13 +90,18 @@ class RollingWindow:
         anchor = timeline.grid.oldest
         motions = builder.motions(list(runs_in(first - anchor, samples[:, MARGIN:])))
         tail = timeline.edge(number - 1 + self._cut_off) - builder.reach + 1 - anchor
+        # The next hop's rows start at the first of these, and a diagnosis's at the second.
+        store_at = stop - builder.reach + 1 - anchor, start - anchor
+        expired = timeline.edge(number - WINDOWS_KEPT * timeline.hops - 1) - builder.reach - anchor
+        for index in [each for each in builder.hidden_states if each < expired]:
+            del builder.hidden_states[index]
 
         motion = np.array([[np.inf] * 4 + [0.0] * 2] * len(links))
         grams, tails = [], []
         for i, link in enumerate(links):
             whole, late = [], []
             for each in motions:
-                rows = builder.rows(each, i)
+                rows = builder.rows(each, i, store_at)
                 white, plain = whiten(rows, builder.preprocessing.whitening[i]), rows[:, ORDER:]
                 whole.append(Gram.of(white, plain))
                 skipped = max(-((each.first - tail) // step), 0)

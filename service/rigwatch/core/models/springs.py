@@ -1,0 +1,63 @@
+"""Springs with a nonlinear parameter: the power law and the end stop."""
+
+import numpy as np
+
+from rigwatch.core.models.elements import (
+    Dimension,
+    Element,
+    LinkState,
+    Parameter,
+    ParameterValues,
+    Values,
+)
+from rigwatch.core.samples import Array
+
+EXPONENTS: Array = np.r_[0.2:0.9:0.1, 1.1:3:0.1, 3:7.1:0.5]
+# Shares of the time spent beyond a stop.
+CONTACT_SHARES = np.array([0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.06, 0.03, 0.015, 0.005])
+LENGTH = Dimension(length=1)
+
+
+class PowerLaw(Element):
+    """g = sgn(x) |x|^p."""
+
+    name, meaning, cost = "sgn(x)*|x|^p", "power-law stiffness", 2.0
+    parameters = (Parameter("exponent"),)
+
+    def evaluate(self, state: LinkState, values: Values = ()) -> Array:
+        law: Array = np.sign(state.x) * np.abs(state.x) ** values[0]
+        return law
+
+    def dimension(self, values: Values = ()) -> Dimension:
+        return Dimension(length=values[0])
+
+    def trial_values(self, x: Array) -> Array:
+        return EXPONENTS[:, None]
+
+    def parameter_scales(self, at: ParameterValues) -> Values:
+        return (1.0,)
+
+    def normalisation(self, at: ParameterValues) -> float:
+        """pivot^p. The coefficient is then the force at the pivot, which stays put as p moves."""
+        return float(at.pivot ** at.values[0])
+
+
+class EndStop(Element):
+    """g = max(x - gap, 0) for a stop at a positive gap, and min(x - gap, 0) at a negative one."""
+
+    name, meaning, cost = "gap(x)", "end-stop stiffness", 2.0
+    parameters = (Parameter("gap", LENGTH),)
+
+    def evaluate(self, state: LinkState, values: Values = ()) -> Array:
+        (gap,) = values
+        return np.maximum(state.x - gap, 0.0) if gap >= 0 else np.minimum(state.x - gap, 0.0)
+
+    def dimension(self, values: Values = ()) -> Dimension:
+        return LENGTH
+
+    def trial_values(self, x: Array) -> Array:
+        gaps: Array = np.unique(np.quantile(x, np.r_[CONTACT_SHARES, 1 - CONTACT_SHARES]))
+        return gaps[:, None]
+
+    def largest_shifts(self, at: ParameterValues) -> Values:
+        return (at.pivot,)
