@@ -30,6 +30,11 @@ from rigwatch.core.analyses.equation.diagnosis.hypotheses import (
 )
 from rigwatch.core.analyses.equation.selection.calibrate import calibrate
 from rigwatch.core.analyses.equation.selection.fit import coefficient_of
+from rigwatch.core.analyses.equation.selection.gauss_newton import (
+    Residuals,
+    gauss_newton,
+    gauss_newton_step,
+)
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
 from rigwatch.core.analyses.equation.windows.builder import Corrections, DesignMatrixBuilder
 from rigwatch.core.errors import CannotTell
@@ -247,7 +252,7 @@ class FaultIsolator:
             each for each in hypotheses_for(self.builder, self.baseline) if not each.value(start)
         ]
         errors = self._errors(start)
-        gains = {each: self._step(each, start, errors)[1] for each in unused}
+        gains = {each: self._gain(each, start, errors) for each in unused}
         for each in sorted(unused, key=lambda each: -gains[each])[:SHORTLIST]:
             fitted = self._fitted(each, start)
             if abs(each.value(fitted)) < thresholds.LEAST_PERTURBATIONS * each.perturbation:
@@ -273,29 +278,22 @@ class FaultIsolator:
                 hypothesis.moved(at, hypothesis.second_start),
                 key=lambda c: np.sum(self._errors(c) ** 2),
             )
-        for _ in range(NEWTON_STEPS):
-            step, _ = self._step(hypothesis, at, self._errors(at))
-            at = hypothesis.moved(at, step)
-            if abs(step) < 100 * hypothesis.perturbation:
-                break
+        size, perturbation = np.zeros(1), np.array([hypothesis.perturbation])
+        size = gauss_newton(self._residuals(hypothesis, at), size, perturbation, NEWTON_STEPS, 100)
         # A smaller gain also shrinks the noise, so the last step is taken without the noise.
-        return hypothesis.moved(at, self._step(hypothesis, at, self._errors(at, True), True)[0])
+        noiseless = self._residuals(hypothesis, at, noiseless=True)
+        step, _ = gauss_newton_step(noiseless, size, noiseless(size), perturbation)
+        return hypothesis.moved(at, (size + step).item())
 
-    def _step(
-        self,
-        hypothesis: CorrectionHypothesis,
-        at: Corrections,
-        errors: Array,
-        noiseless: bool = False,
-    ) -> tuple[float, float]:
-        """A Gauss-Newton step, and the squared error that it would remove."""
-        slope = self._errors(hypothesis.moved(at, hypothesis.perturbation), noiseless) - errors
-        perturbations = float(
-            np.nan_to_num(-(slope @ errors) / (slope @ slope + 1e-300)).clip(-1e6, 1e6)
-        )
-        return perturbations * hypothesis.perturbation, float(
-            np.nan_to_num(-perturbations * (slope @ errors))
-        )
+    def _gain(self, hypothesis: CorrectionHypothesis, at: Corrections, errors: Array) -> float:
+        """The squared error that this further correction would remove, to first order."""
+        residuals, perturbation = self._residuals(hypothesis, at), hypothesis.perturbation
+        return gauss_newton_step(residuals, np.zeros(1), errors, np.array([perturbation]))[1]
+
+    def _residuals(
+        self, hypothesis: CorrectionHypothesis, at: Corrections, noiseless: bool = False
+    ) -> Residuals:
+        return lambda by: self._errors(hypothesis.moved(at, by.item()), noiseless)
 
     def _errors(self, corrections: Corrections, noiseless: bool = False) -> Array:
         """Residuals that have unit variance on a healthy rig.

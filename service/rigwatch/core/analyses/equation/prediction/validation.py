@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram, total
-from rigwatch.core.analyses.equation.prediction.free_run import Integrator, Trajectory
+from rigwatch.core.analyses.equation.prediction.free_run import MEASURABLE, Integrator, Trajectory
 from rigwatch.core.analyses.equation.selection.fit import nmse
+from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
 from rigwatch.core.analyses.equation.selection.identify import Identification, Recording
 from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.models.equation import Json
@@ -107,28 +108,27 @@ def free_runs(found: Identification, recording: Recording) -> list[FreeRun]:
 
 
 def _with_fitted_start(run: FreeRun, found: Identification) -> FreeRun:
-    """Fit the initial displacement and velocity to the first samples, by Gauss-Newton steps."""
+    """Fit the initial displacement, velocity and hidden states to the first samples."""
     early = {name: values[:SETTLING_SAMPLES] for name, values in run.drives.items()}
-    ranges = found.links[0].equation.ranges
-    sizes = np.repeat([np.ptp(ranges["x"]), np.ptp(ranges["v"])], run.integrator.levels)
+    ranges, hidden = found.links[0].equation.ranges, run.integrator.hidden
+    start = np.vstack([run.start, np.zeros((len(hidden), run.integrator.levels))])
+    sizes = np.zeros_like(start)
+    sizes[:2] = [[np.ptp(ranges["x"])], [np.ptp(ranges["v"])]]
+    for line, (each, column) in enumerate(hidden, MEASURABLE):
+        element = each.link.stateful[column]
+        sizes[line, each.link.level] = np.ptp(element.bounds(each.parameters[element.name]))
+    free = sizes > 0
 
-    def errors(start: Array) -> Array:
-        return (
-            run.of(run.integrator.run(early, start)) - run.measured[:, :SETTLING_SAMPLES]
-        ).ravel()
+    def state(values: Array) -> Array:
+        state = start.copy()
+        state[free] = values
+        return state
 
-    start = run.start
-    nudges = 1e-4 * np.pad(np.diag(sizes), ((0, 0), (0, run.integrator.levels))).reshape(
-        -1, *start.shape
-    )
-    for _ in range(4):
-        here = errors(start)
-        slopes = np.array([errors(start + nudge) - here for nudge in nudges])
-        if not np.isfinite(slopes).all():
-            break
-        better = start - np.tensordot(np.linalg.lstsq(slopes.T, here)[0], nudges, 1)
-        start = better if np.sum(errors(better) ** 2) < here @ here else start
-    return replace(run, start=start)
+    def errors(values: Array) -> Array:
+        simulated = run.of(run.integrator.run(early, state(values)))
+        return (simulated - run.measured[:, :SETTLING_SAMPLES]).ravel()
+
+    return replace(run, start=state(gauss_newton(errors, start[free], 1e-4 * sizes[free], 4, 0)))
 
 
 def _force_error(found: Identification, recording: Recording) -> float:

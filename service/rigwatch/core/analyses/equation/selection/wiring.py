@@ -1,7 +1,7 @@
 """The common wiring mistakes, by name: a wrong sign, swapped channels, a wrong scale, skew."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -10,6 +10,7 @@ from rigwatch.core.analyses.equation.design.filters import Filters, filters_for
 from rigwatch.core.analyses.equation.design.loops import correlate
 from rigwatch.core.analyses.equation.design.model import BASE, RigModel, build_model
 from rigwatch.core.analyses.equation.design.rough import excerpt, regress, rough_errors
+from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
 from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES, survey
 from rigwatch.core.analysis import WiringFault
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
@@ -175,29 +176,38 @@ class _WiringCheck:
         return scaled
 
     def _skews(self) -> Iterator[tuple[float, WiringFault]]:
-        """Shift each drive against the motion, by Gauss-Newton steps of whole samples.
+        """Shift each drive against the motion, to where the rough equations fit best.
 
         A skew comes with the share of the force that is left once it is undone.
         """
         for i, name in enumerate(self.names):
             if quantity_of(name) not in ("force", BASE):
                 continue
-            before, part = self._errors(self.samples, i, 0)[0], 0.0
-            shift = self._coarse_shift(i) if before @ before > GOOD_FIT else 0
-            for _ in range(6):
-                here, physical = self._errors(self.samples, i, shift)
-                later, _ = self._errors(self.samples, i, shift + 1)
-                left, (step,) = regress(here, [here - later])
-                part = float(step)
-                if abs(part) <= 0.6 or abs(shift + part) > self.period * self.rate:
-                    break
-                shift += round(part)
-            lag, after = (shift + part) / self.rate, left * float(here @ here)
+            before = self._errors(self.samples, i, 0)[0]
+            start = self._coarse_shift(i) if before @ before > GOOD_FIT else 0
+            shift, after, physical = self._best_shift(i, start)
+            lag = shift / self.rate
             gain = float(before @ before) / (after + 1e-300) - 1
             # Noise can be most of the residual, so a smaller gain counts if there are many rows.
-            cured = gain > 1 / REMEDY - 1 or gain > max(LEAST_GAIN, GAIN_IN_ROWS / len(here))
+            cured = gain > 1 / REMEDY - 1 or gain > max(LEAST_GAIN, GAIN_IN_ROWS / len(before))
             if cured and NOTABLE_SKEW / (2 * np.pi) < abs(lag) / self.period < 1:
                 yield after if physical else np.inf, self._skew(name, "the motion", lag)
+
+    def _best_shift(self, channel: int, start: int) -> tuple[float, float, bool]:
+        """The shift in samples, the share of the force that it leaves, and if that is physical."""
+        shifted, most = cache(partial(self._errors, self.samples, channel)), self.period * self.rate
+
+        def errors(shift: Array) -> Array:
+            whole, part = divmod(shift.item(), 1)
+            earlier, later = shifted(int(whole))[0], shifted(int(whole) + 1)[0]
+            between: Array = earlier + part * (later - earlier)
+            return between
+
+        def within_reach(shift: Array, step: Array) -> Array:
+            return np.clip(shift + step, -most, most)
+
+        best = gauss_newton(errors, np.full(1, float(start)), np.full(1, 0.01), 6, 60, within_reach)
+        return best.item(), float(np.sum(errors(best) ** 2)), shifted(round(best.item()))[1]
 
     def _coarse_shift(self, channel: int) -> int:
         """Where the steps should start, since from afar they can lead the wrong way."""
