@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from rigwatch.core.wire.sparkplug.rebirth import RebirthRequester
 from rigwatch.core.wire.topics import DottedTopicRestorer, subscriptions
 from rigwatch.daemon.backoff import Backoff
 from rigwatch.daemon.journal import JournalWriter
@@ -35,6 +36,7 @@ class MqttIntake:
         self._spec, self._store, self._router, self._metrics = spec, store, router, metrics
         self._journal = JournalWriter(spec, store, router, metrics, on_queued)
         self._dotted = DottedTopicRestorer(router.filters)
+        self._rebirths = RebirthRequester(router.tables)
         self.problems: dict[str, str] = {}
         self.broker = Backoff("broker", "not subscribed yet")
         self.disk = Backoff("state")
@@ -57,6 +59,10 @@ class MqttIntake:
                     message.topic = topic.encode()
             await self._journal.write(messages)
             client.acknowledge(messages)
+            heard = ((each.topic, bytes(each.payload)) for each in messages)
+            for topic, payload in self._rebirths.requests(heard, time.time()):
+                log.info("asking a Sparkplug node for a rebirth", topic=topic)
+                client.send(topic, payload)
         return bool(messages)
 
     def check_session(self, client: Connection) -> None:

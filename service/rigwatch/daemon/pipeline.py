@@ -225,6 +225,8 @@ class Pipeline:
         if self._replacement:
             self._replacement.flush()
         cause = cause or (FILTERED if coverage.is_filtered else None)
+        if not cause and (sender_fault := self._current.decoder.sender_fault):
+            cause = f"{sender_fault}."
         yield from self.monitor.silence(now, seconds, cause)
 
     @property

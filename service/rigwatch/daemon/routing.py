@@ -8,6 +8,7 @@ from rigwatch.config import RigConfig, check_rig_name
 from rigwatch.core.errors import InputError
 from rigwatch.core.stream.footprint import within_memory
 from rigwatch.core.wire import Decoder, Rejected, matches, rig_of, subscriptions
+from rigwatch.core.wire.topics import shared_filters
 from rigwatch.daemon.config import Config
 
 
@@ -30,6 +31,8 @@ class TopicRouter:
         self.wildcards: list[tuple[RigConfig, Slots]] = []
         self.filters: set[str] = set()
         self.rigs = {name: rig for name, rig in self._named.items() if ours(name)}
+        # The tables that this shard serves. Every shard serves each wildcard.
+        self.tables = self.rigs | {name: rig for name, rig in config.rigs.items() if rig.max_rigs}
         self._listeners = defaultdict[str, list[str]](list)
         for name, rig in self.rigs.items():
             for each in subscriptions(name, rig):
@@ -41,7 +44,8 @@ class TopicRouter:
                 self.wildcards.append((rig, slots := slots_of(table, rig.max_rigs)))
                 self.filters.update(subscriptions(table, rig))
                 for name in filter(ours, sorted(slots.names - self._named.keys())):
-                    self.rigs.setdefault(name, rig)
+                    if name not in self.rigs:
+                        self._add(name, rig)
 
     def route(self, topic: str, payload: bytes | None = None) -> list[str]:
         """The rigs that take `topic`. With a wildcard, every shard also hears the others' rigs.
@@ -61,18 +65,25 @@ class TopicRouter:
                         raise
         return list(dict.fromkeys(rigs))
 
+    def _add(self, name: str, settings: RigConfig) -> None:
+        self.rigs[name] = settings
+        for each in shared_filters(name, settings):
+            if each not in self._listeners:
+                self._patterns.append(each)
+            self._listeners[each].append(name)
+
     def _admit(self, name: str, settings: RigConfig, slots: Slots) -> str:
         if name not in self.rigs:
             if not slots.admit(name):
                 raise Rejected("too_many_rigs", f"max_rigs is {settings.max_rigs}")
-            self.rigs[name] = settings
+            self._add(name, settings)
         if self.rigs[name] is not settings:
             raise Rejected("bad_name", "a rig with other topics has this name")
         return name
 
 
 def _is_a_rig(name: str, settings: RigConfig, topic: str, payload: bytes | None) -> bool:
-    """False for a message that the `where` filters leave out. Raises `Rejected` for garbage."""
+    """False for a message without the rig's channels. Raises `Rejected` for garbage."""
     try:
         check_rig_name(name)
     except InputError as error:
@@ -86,4 +97,4 @@ def _is_a_rig(name: str, settings: RigConfig, topic: str, payload: bytes | None)
         raise
     except Exception as error:  # A bug that a stranger's message brings out must stop no rig.
         raise Rejected("crashed", f"the decoder failed with {error!r:.200}") from None
-    return not decoder.ignored
+    return decoder.has_matched

@@ -134,6 +134,11 @@ class Connection:
         for each in sent:
             await self._answer(each.mid)
 
+    def send(self, topic: str, payload: bytes) -> None:
+        """Send at QoS 0, which the broker does not acknowledge."""
+        if not self._ended:
+            self._client.publish(topic, payload)
+
     async def receive(self, timeout: float) -> list[MQTTMessage]:
         """The next group of messages, which is empty if none comes in `timeout` seconds."""
         with suppress(TimeoutError):

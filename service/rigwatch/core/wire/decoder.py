@@ -8,9 +8,11 @@ from rigwatch.core.wire import native, snapshot
 from rigwatch.core.wire.limits import check_size
 from rigwatch.core.wire.mapping import read_packets, streams_of
 from rigwatch.core.wire.packets import Packet
-from rigwatch.core.wire.settings import NATIVE, RIG, SourceSettings
+from rigwatch.core.wire.settings import NATIVE, SPARKPLUG, SourceSettings
 from rigwatch.core.wire.snapshot import DecoderState
+from rigwatch.core.wire.sparkplug.reader import SparkplugReader
 from rigwatch.core.wire.timing import SampleTimeAssigner
+from rigwatch.core.wire.topics import filters_of
 
 MESSAGES_REMEMBERED = 256
 
@@ -19,15 +21,19 @@ class Decoder:
     """Turns one rig's messages into blocks. The same calls always give the same blocks."""
 
     def __init__(self, rig: str, source: SourceSettings) -> None:
-        self.topics = tuple(topic.replace(RIG, rig) for topic in source.topic_patterns())
+        self.topics = filters_of(rig, source)
         self._streams = [] if source.payload.format == NATIVE else streams_of(rig, source)
         self._settings = source.model_dump_json(
             include={"rate", "payload", "channels"}, exclude_defaults=True
         )
         self._timing = SampleTimeAssigner(source, self._streams)
+        is_sparkplug = source.payload.format == SPARKPLUG
+        self._sparkplug = SparkplugReader(self._streams) if is_sparkplug else None
         self._digests: dict[int, None] = {}  # of recent messages: a set in order of arrival
         self.ignored = 0
         """Messages in which nothing passed the `where` filters."""
+        self.has_matched = False
+        """Whether the last message had this rig's channels, or a birth that declares them."""
 
     @property
     def dropped(self) -> Tally:
@@ -45,6 +51,11 @@ class Decoder:
         """What is wrong with the recent stamps and what to change, with no full stop at its end."""
         return self._timing.clock_fault
 
+    @property
+    def sender_fault(self) -> str | None:
+        """Why no samples come, if Sparkplug's messages say, with no full stop at its end."""
+        return self._sparkplug.sender_fault if self._sparkplug else None
+
     def feed(self, topic: str, payload: bytes, received: float = 0.0) -> list[Block]:
         """The blocks that this message completes. Raises `Rejected`, with nothing changed.
 
@@ -52,10 +63,16 @@ class Decoder:
         have a counter and no time.
         """
         check_size(payload)
+        if self._sparkplug:
+            output = self._sparkplug.read(topic, payload, self.dropped)
+            self.has_matched = output.is_ours
+            placed = self._place(output.packets, received)
+            return placed + self._timing.flush() if output.is_death else placed
         if self._streams:
             packets = read_packets(self._streams, topic, payload)
         else:
             packets = [(0, native.decode(payload))]
+        self.has_matched = bool(packets)
         self.ignored += not packets
         is_duplicate = bool(packets) and self._is_duplicate(topic, payload, packets[0][1])
         # Single samples with equal bytes may be two equal readings within one step of the stamp.
@@ -71,22 +88,36 @@ class Decoder:
 
     def flush(self) -> list[Block]:
         """Stop waiting, and return what is still held."""
-        return self._timing.flush()
+        packets = self._sparkplug.flush(self.dropped) if self._sparkplug else []
+        return self._place(packets, 0.0) + self._timing.flush()
 
     def snapshot(self) -> bytes:
         """The whole state, as MessagePack."""
-        timing = self._timing
-        state = DecoderState(timing.state, timing.aligner.state, self._digests, self.ignored)
+        timing, sparkplug = self._timing, self._sparkplug.state if self._sparkplug else None
+        state = DecoderState(
+            timing.state, timing.aligner.state, sparkplug, self._digests, self.ignored
+        )
         return snapshot.pack(self._settings, state)
 
     @classmethod
     def restore(cls, rig: str, source: SourceSettings, stored: bytes) -> Self:
-        """Carry on from a snapshot. If `source` has changed since, what was held is discarded."""
+        """Carry on from a snapshot. If `source` has changed since, what was held is discarded.
+
+        Sparkplug's births are kept even then, since a node may not send them again for months.
+        """
         decoder = cls(rig, source)
-        if state := snapshot.unpack(stored, decoder._settings):
+        state, is_unchanged = snapshot.unpack(stored, decoder._settings)
+        if is_unchanged:
             decoder._timing.restore(state.timing, state.aligner)
             decoder._digests, decoder.ignored = state.digests, state.ignored
+        if (reader := decoder._sparkplug) and state.sparkplug:
+            (reader.restore if is_unchanged else reader.restore_sessions)(state.sparkplug)
         return decoder
+
+    def _place(self, packets: list[tuple[int, Packet]], received: float) -> list[Block]:
+        return [
+            x for stream, packet in packets for x in self._timing.place(stream, packet, received)
+        ]
 
     def _is_duplicate(self, topic: str, payload: bytes, first: Packet) -> bool:
         """Whether one of the last `MESSAGES_REMEMBERED` messages was the same."""

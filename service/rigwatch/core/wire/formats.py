@@ -58,13 +58,13 @@ class BinaryLayout(Protocol):
 
 @dataclass(frozen=True)
 class PayloadFormat:
-    """An encoding of messages. `read` gives a message's records.
+    """An encoding of messages. `read` gives a message's records, if it needs no earlier ones.
 
     `keys` are the settings that only this format has. `field`, `time` and `time_unit` are its
     defaults for the path to a channel's readings, the path to the stamp, and the stamp's unit.
     """
 
-    read: Callable[[bytes, BinaryLayout], list[Any]]
+    read: Callable[[bytes, BinaryLayout], list[Any]] | None
     keys: tuple[str, ...] = ()
     field: str | None = None
     time: str | None = None
@@ -170,4 +170,5 @@ FORMATS = {
         binary_records, ("header", "values", "interleaved", "byte_order"), "values"
     ),
     "line": PayloadFormat(line_records, time="time", time_unit="ns"),
+    "sparkplug": PayloadFormat(None, ("rebirth",), time="timestamp", time_unit="ms"),
 }

@@ -13,7 +13,7 @@ MAX_DEPTH = 16
 MAX_SAMPLES = 100_000  # of one channel
 MAX_VALUES = 500_000  # of all channels, and of whatever else the message holds
 MAX_RECORDS = 10_000  # lines, or JSON objects and arrays
-MAX_FIELDS = 150_000  # with the tags, in line protocol
+MAX_FIELDS = 150_000  # with the tags, in line protocol; or Sparkplug metrics
 MAX_HELD_SAMPLES = 2_000_000  # of one channel, at each stage that waits
 MIN_RATE, MAX_RATE = 0.001, 200_000.0
 MAX_TIME = 9e9  # about the last second that InfluxDB can store
@@ -28,6 +28,7 @@ Reason = Literal[
     "bad_value",
     "bad_time",
     "bad_rate",
+    "no_birth",
     "bad_name",
     "too_many_rigs",
     "crashed",

@@ -18,7 +18,7 @@ from rigwatch.core.wire.limits import (
     missing,
 )
 from rigwatch.core.wire.packets import TEMPERATURE, Packet
-from rigwatch.core.wire.settings import RIG, PayloadSettings, SourceSettings
+from rigwatch.core.wire.settings import RIG, SPARKPLUG, PayloadSettings, SourceSettings
 from rigwatch.core.wire.stamp_diagnostics import UNITS_PER_SECOND
 from rigwatch.core.wire.topics import matches
 from rigwatch.core.wire.values import packet_of, parse_count, parse_exact, parse_reading
@@ -65,7 +65,7 @@ class StreamMapping:
         absent = [name for name, value in channels.items() if value is _ABSENT]
         if len(absent) == len(channels):
             raise missing(" or ".join(self.fields.values()), record)
-        packet = packet_of(channels | dict.fromkeys(absent), self._rate(record))
+        packet = packet_of(channels | dict.fromkeys(absent), self.rate_of(record))
         stamp = layout.time_path
         if stamp and not (self.is_temperature and _find(record, stamp) is _ABSENT):
             before = (packet.samples - 1) / packet.rate if layout.stamp == "last" else 0
@@ -75,7 +75,8 @@ class StreamMapping:
             packet.count = parse_count(layout.counter, _require(record, layout.counter))
         return packet
 
-    def _rate(self, record: Any) -> float:
+    def rate_of(self, record: Any) -> float:
+        """The rate that `record` gives, or else the configured one. Raises `Rejected`."""
         layout = self.layout
         path = layout.rate or layout.interval
         if path is None or (_find(record, path) is _ABSENT and (self.rate or self.is_temperature)):
@@ -103,17 +104,17 @@ class StreamMapping:
 
 def streams_of(rig: str, source: SourceSettings) -> list[StreamMapping]:
     """The rig's channels, grouped by the messages that carry them."""
-    layout, streams = source.payload, list[StreamMapping]()
+    layout, streams = source.payload, dict[object, StreamMapping]()
     for name, channel in source.channels.items():
         topic = (channel.topic or layout.topic).replace(RIG, rig)
         where = {k: str(v).replace(RIG, rig) for k, v in (layout.where | channel.where).items()}
         rate = channel.rate or source.rate
-        key = (topic, where, rate)
-        stream = next((s for s in streams if (s.topic, s.where, s.rate) == key), None)
-        if stream is None:
-            streams.append(stream := StreamMapping(topic, where, {}, rate, layout))
+        # Sparkplug reports the temperature only when it changes, so it is a stream of its own.
+        is_apart = layout.format == SPARKPLUG and name == TEMPERATURE
+        key = (topic, frozenset(where.items()), rate, is_apart)
+        stream = streams.setdefault(key, StreamMapping(topic, where, {}, rate, layout))
         stream.fields[name] = source.field_of(name)
-    return streams
+    return list(streams.values())
 
 
 def read_packets(
@@ -126,7 +127,9 @@ def read_packets(
     if any(each.takes_rows for each in streams):
         records = [load_json(payload)]
     else:
-        records = FORMATS[streams[0].layout.format].read(payload, streams[0].layout)
+        read = FORMATS[streams[0].layout.format].read
+        assert read is not None
+        records = read(payload, streams[0].layout)
     packets, values, absent = [], 0, None
     for record in records:
         for number, stream in listening:

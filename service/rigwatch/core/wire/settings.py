@@ -7,9 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from rigwatch.core.samples import QUANTITIES, is_channel
 from rigwatch.core.settings import Listed, Settings, one_of
 from rigwatch.core.wire.formats import FORMATS, NUMBER_TYPES
+from rigwatch.core.wire.sparkplug.topics import data_topic
 
 RIG = "{rig}"
-NATIVE = "rigwatch"
+NATIVE, SPARKPLUG = "rigwatch", "sparkplug"
 DEFAULT_TOPIC = f"rigwatch/{RIG}/samples"
 
 
@@ -91,7 +92,7 @@ class PayloadSettings(Settings):
     """How a device's messages are laid out. A path is keys joined by dots: `traces.x`."""
 
     format: Annotated[str, one_of(NATIVE, *FORMATS)] = NATIVE
-    """`rigwatch` is our own payload, and `line` is InfluxDB's line protocol."""
+    """`rigwatch` is our own payload, `line` InfluxDB's line protocol, `sparkplug` Sparkplug B."""
     topic: Topic = DEFAULT_TOPIC
     """The MQTT topic or filter. `{rig}` stands for the rig's name."""
     where: Where = Field(default_factory=dict)
@@ -99,7 +100,7 @@ class PayloadSettings(Settings):
     time: str | None = None
     """The path to the stamp: a number in `time_unit`, or ISO 8601 text, UTC if it has no offset."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
-    """The unit of a numeric stamp; by default `s`, or `ns` in line protocol."""
+    """The unit of a numeric stamp; by default `s`, `ns` in line protocol, `ms` in Sparkplug."""
     nanoseconds: str | None = None
     """The path to nanoseconds that are added to the stamp."""
     stamp: Literal["first", "last"] = "first"
@@ -127,6 +128,8 @@ class PayloadSettings(Settings):
     """Binary: how many channels take turns in the values, as `values.0`, `values.1` and so on."""
     byte_order: Literal["little", "big"] = "little"
     """Binary: the order of bytes in every number."""
+    rebirth: bool = False
+    """Sparkplug: rigwatch may ask the edge node to send its births again, if it missed one."""
 
     @field_validator("rate", "interval", mode="before")
     @classmethod
@@ -158,6 +161,10 @@ class PayloadSettings(Settings):
             raise ValueError("`counter` and `counts` (messages or samples) go together")
         if self.rate and self.interval:
             raise ValueError("give `rate` or `interval`, not both")
+        if self.format == SPARKPLUG and self.together:
+            raise ValueError("`together` has no meaning with format = 'sparkplug'")
+        if self.format == SPARKPLUG and self.time_unit not in (None, "ms") and not self.time:
+            raise ValueError("Sparkplug's own stamps are in ms: `time_unit` is for a `time` metric")
         if self.together and self.counter:
             raise ValueError("`together` is for messages with no `counter`")
         return self
@@ -206,6 +213,10 @@ class SourceSettings(Settings):
             raise ValueError(f"format = {payload.format!r} needs the rig's `channels`")
         places: dict[object, str] = {}
         for name, channel in self.channels.items():
+            if payload.format == SPARKPLUG:
+                data_topic(channel.topic or payload.topic)
+                if channel.where or payload.where:
+                    raise ValueError("`where` has no meaning with format = 'sparkplug'")
             has_rate = channel.rate or self.rate or payload.rate or payload.interval
             if not has_rate and name != "temperature":
                 raise ValueError(f"{name} needs `rate`, `payload.rate` or `payload.interval`")

@@ -1,7 +1,7 @@
 """The schema of a decoder's snapshot, and its migrations.
 
 A snapshot is (version, settings, state). The settings are JSON, and the state is a snapshot of
-its own, which is read only if the settings are still the same.
+its own.
 """
 
 import math
@@ -27,6 +27,11 @@ from rigwatch.core.wire.jitter import JitterDetector
 from rigwatch.core.wire.joining import ChannelMessageJoiner
 from rigwatch.core.wire.packets import ClockJumpDetector, Packet
 from rigwatch.core.wire.skew import ChannelSkewCheck
+from rigwatch.core.wire.sparkplug.assembly import PacketAssemblerState
+from rigwatch.core.wire.sparkplug.backlog import HistoricalBacklogMerger
+from rigwatch.core.wire.sparkplug.merging import MetricMerger, MetricReading
+from rigwatch.core.wire.sparkplug.reader import SparkplugState
+from rigwatch.core.wire.sparkplug.session import BirthCertificate, EdgeNodeSession, SequenceTracker
 from rigwatch.core.wire.stamp_diagnostics import StampDiagnostics
 from rigwatch.core.wire.stamps import StampSequencer
 from rigwatch.core.wire.timing import TimingState
@@ -42,6 +47,7 @@ class DecoderState:
 
     timing: TimingState
     aligner: AlignerState
+    sparkplug: SparkplugState | None
     digests: dict[int, None]
     ignored: int
 
@@ -57,14 +63,16 @@ def _decoder_from_1(old: Fields) -> Fields:
     """Version 1 held the decoder's own fields among those of its timing."""
     timing = dict(old["timing"])
     own = {name: timing.pop(name) for name in ("digests", "ignored")}
-    return old | own | {"timing": timing}
+    return old | own | {"timing": timing, "sparkplug": None}
 
 
 _FORMAT = SnapshotFormat(
     DecoderState,
     VERSION,
     {
-        DecoderState: RecordSchema("timing aligner digests ignored", {1: _decoder_from_1}),
+        DecoderState: RecordSchema(
+            "timing aligner sparkplug digests ignored", {1: _decoder_from_1}
+        ),
         TimingState: _since_1(
             "counter pairing>joiner guard>skew_check clocks>sequencers rates>nominal_rates "
             "anchor>drift dropped diagnostics unwrappers coarse fallback_counter",
@@ -121,6 +129,18 @@ _FORMAT = SnapshotFormat(
         ),
         BufferedSegment: _since_1("first stop time values follows_jump", follows_jump=False),
         ZeroOrderHold: RecordSchema("times values end"),
+        SparkplugState: RecordSchema(
+            "sessions assemblers backlog temperature historical_temperature other_senders"
+        ),
+        EdgeNodeSession: RecordSchema("sequence birth_sequence births deaths checksums"),
+        SequenceTracker: RecordSchema("expected missing"),
+        BirthCertificate: RecordSchema("names datatypes"),
+        PacketAssemblerState: RecordSchema("live historical rate_value"),
+        MetricMerger: RecordSchema("queues latest newest_time needs_gap"),
+        MetricReading: RecordSchema("time values is_array"),
+        HistoricalBacklogMerger: RecordSchema(
+            "is_holding held held_samples waiting_since live_output"
+        ),
     },
     _SUBJECT,
 )
@@ -130,15 +150,14 @@ def pack(settings: str, state: DecoderState) -> bytes:
     return msgspec.msgpack.encode((VERSION, settings, _FORMAT.pack(state)))
 
 
-def unpack(snapshot: bytes, settings: str) -> DecoderState | None:
-    """None if it was stored under other `settings`. Raises `RigwatchError` if it is damaged."""
+def unpack(snapshot: bytes, settings: str) -> tuple[DecoderState, bool]:
+    """The state, and whether it was stored under the same `settings`. Raises `RigwatchError`."""
     try:
         version, stored, state = msgspec.msgpack.decode(snapshot, type=tuple[int, str, bytes])
-        if version <= VERSION and msgspec.json.decode(stored) != msgspec.json.decode(settings):
-            return None
+        is_unchanged = msgspec.json.decode(stored) == msgspec.json.decode(settings)
         if version == 1:  # Its state was a bare pair, with no version of its own.
             timing, aligner = msgspec.msgpack.decode(state, type=tuple[msgspec.Raw, msgspec.Raw])
             state = pack_fields(1, {"timing": timing, "aligner": aligner})
     except msgspec.DecodeError as error:
         raise RigwatchError(f"{_SUBJECT} is damaged: {error}") from None
-    return _FORMAT.unpack(state)
+    return _FORMAT.unpack(state), is_unchanged

@@ -24,7 +24,7 @@ from rigwatch.core.wire.jitter import JitterDetector
 from rigwatch.core.wire.joining import ChannelMessageJoiner
 from rigwatch.core.wire.mapping import StreamMapping
 from rigwatch.core.wire.packets import TEMPERATURE, BlockWithOffset, Packet, block_of
-from rigwatch.core.wire.settings import SourceSettings
+from rigwatch.core.wire.settings import SPARKPLUG, SourceSettings
 from rigwatch.core.wire.skew import ChannelSkewCheck
 from rigwatch.core.wire.stamp_diagnostics import StampDiagnostics
 from rigwatch.core.wire.stamps import StampSequencer
@@ -258,7 +258,8 @@ class SampleTimeAssigner:
         is_auto = payload.clock == "auto"
         # Devices take such stamps as they send, and not as they sample.
         is_send_time = payload.stamp == "last" or (bool(self._streams) and packet.samples == 1)
-        is_noisy = payload.clock == "noisy" or (is_auto and is_send_time)
+        is_rounded = payload.format == SPARKPLUG and not payload.time  # to milliseconds
+        is_noisy = payload.clock == "noisy" or (is_auto and (is_send_time or is_rounded))
         jitter = JitterDetector() if is_auto and not is_noisy else None
         return StampSequencer(packet.rate, payload.wait, is_noisy, jitter)
 

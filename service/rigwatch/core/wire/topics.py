@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from itertools import islice
 
-from rigwatch.core.wire.settings import RIG, SourceSettings
+from rigwatch.core.wire.settings import RIG, SPARKPLUG, SourceSettings
+from rigwatch.core.wire.sparkplug.topics import data_topic
 
 
 def matches(pattern: str, topic: str) -> bool:
@@ -22,13 +23,27 @@ def matches(pattern: str, topic: str) -> bool:
 
 def subscriptions(name: str, source: SourceSettings) -> tuple[str, ...]:
     """The MQTT filters of the rig called `name` or, with `max_rigs`, of all that it stands for."""
-    level = "+" if source.max_rigs else name
-    return tuple(topic.replace(RIG, level) for topic in source.topic_patterns())
+    return filters_of("+" if source.max_rigs else name, source)
+
+
+def filters_of(rig: str, source: SourceSettings) -> tuple[str, ...]:
+    """The MQTT filters of one rig. In Sparkplug, they take all messages of its edge nodes."""
+    topics = source.topic_patterns()
+    if source.payload.format == SPARKPLUG:
+        topics = tuple(dict.fromkeys(data_topic(topic).node_filter for topic in topics))
+    return tuple(topic.replace(RIG, rig) for topic in topics)
+
+
+def shared_filters(rig: str, source: SourceSettings) -> tuple[str, ...]:
+    """For a rig of a wildcard: its filters that also take topics which `rig_of` does not name."""
+    return filters_of(rig, source) if source.payload.format == SPARKPLUG else ()
 
 
 def rig_of(source: SourceSettings, topic: str) -> str | None:
     """The level of `topic` that the wildcard `{rig}` takes, if any. It is untrusted text."""
     for pattern in source.topic_patterns() if source.max_rigs else ():
+        if source.payload.format == SPARKPLUG:
+            pattern = data_topic(pattern).sender_filter
         if matches(pattern.replace(RIG, "+"), topic):
             return topic.split("/")[pattern.split("/").index(RIG)] or None
     return None

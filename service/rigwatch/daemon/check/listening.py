@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, suppress
 from paho.mqtt.client import MQTTMessage
 
 from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
+from rigwatch.core.wire.sparkplug.rebirth import RebirthRequester
 from rigwatch.core.wire.topics import DottedTopicRestorer
 from rigwatch.daemon.check.broker import (
     BrokerReport,
@@ -48,11 +49,14 @@ async def listen(config: Config, seconds: float) -> tuple[list[RigReport], Broke
     rejected: dict[str, str] = {}
     room = MAX_VALUES_KEPT
     found, dotted = BrokerReport(), DottedTopicRestorer(router.filters)
+    rebirths = RebirthRequester(router.tables)
 
     async def receive(client: Connection) -> None:
         nonlocal room
         async for message in _messages(client, seconds):
             topic = dotted.restore(message.topic) or message.topic
+            for request in rebirths.requests([(topic, bytes(message.payload))], time.time()):
+                client.send(*request)
             try:
                 for rig in router.route(topic):
                     if rig not in listeners:

@@ -79,12 +79,16 @@ class RigCheck:
         with suppress(Rejected):
             self._keep(within_memory(self._decoder.flush(), self._settings), MAX_VALUES_KEPT)
         report = self._report
+        if report.samples:  # A Sparkplug node is asked for its birth only once its data has come.
+            self._refusals.pop("no_birth", None)
         report.problems += self._refusals.values()
         report.problems += [
             f"no message came on {each}"
             for each in report.topics
             if not any(matches(each, topic) for topic in self._heard)
         ]
+        if sender_fault := self._decoder.sender_fault:
+            report.problems.append(sender_fault)
         if not report.samples and self._decoder.ignored:
             begins = self._first.decode(errors="replace")
             report.problems.append(f"no message has what `where` asks for; one begins {begins!r}")
