@@ -38,6 +38,8 @@ def wait_for(condition, seconds=60, every=0.05):
 class Server:
     """A process that is up once `port` is open. It can be stopped, and started again."""
 
+    start_seconds = 60
+
     def __init__(self, folder, command=(), port=None, env=None):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -61,7 +63,7 @@ class Server:
                 stderr=log,
             )
         try:
-            wait_for(self._is_up)
+            wait_for(self._is_up, self.start_seconds)
         except BaseException:
             self.kill()
             raise
@@ -128,6 +130,8 @@ class Nats(Server):
 
 class RabbitMq(Server):
     """RabbitMQ with its MQTT plugin. `extra` is more lines of configuration."""
+
+    start_seconds = 300
 
     def __init__(self, folder, extra=""):
         super().__init__(folder, [obtain("rabbitmq-server")])
