@@ -102,3 +102,16 @@ def test_the_publisher_says_why_it_is_refused(tmp_path, damaged, login, refuses,
         Fussy(real, lambda kind, *_: kind == refuses) as broker,
     ):
         assert tracebacks_of(refused) == []
+
+
+def test_a_socket_that_closes_before_it_is_watched_leaves_no_traceback(caplog):
+    async def after_publishing():
+        await publisher.publish(MqttSettings(), "press", [])
+        loop = asyncio.get_running_loop()
+        with socket.socket() as closed:
+            loop.call_soon(loop.add_writer, closed.fileno(), list)
+        loop.call_soon(int, "another fault")
+        await asyncio.sleep(0)
+
+    asyncio.run(after_publishing())
+    assert [type(each.exc_info[1]) for each in caplog.records] == [ValueError]

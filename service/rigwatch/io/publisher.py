@@ -1,6 +1,7 @@
 """Blocks of samples onto MQTT, in rigwatch's own payload, at the pace of a live rig or faster."""
 
 import asyncio
+import errno
 import logging
 import math
 import socket
@@ -8,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import chain
+from typing import Any
 
 import aiomqtt
 
@@ -50,6 +52,7 @@ async def publish(
     large. `blocks` is read off the event loop, and an empty one only marks time.
     """
     topic, speed = f"rigwatch/{check_rig_name(rig)}/samples", speed or math.inf
+    asyncio.get_running_loop().set_exception_handler(_ignore_closed_socket)
     # Four messages a second keep a page lively; longer ones spare the broker's queue.
     seconds = min(1.0, speed / 4)
     messages = _cut(blocks, seconds, MAX_VALUES)
@@ -82,6 +85,17 @@ async def publish(
                 hint = f"; {NO_LOGIN}" if "timed out" in str(error) and not logged_in else ""
                 raise BrokerError(f"the broker at {broker.url}: {error}{hint}") from None
             await _sleep(RETRY_S)
+
+
+def _ignore_closed_socket(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """aiomqtt starts to watch a socket one turn of the loop after it has something to write.
+
+    After a pause of the process, that same turn finds the connection lost and closes the socket.
+    The loss is also raised, and we reconnect, so only asyncio's traceback is left out.
+    """
+    is_closed = getattr(context.get("exception"), "errno", None) == errno.EBADF
+    if not (is_closed and "add_writer" in context["message"]):
+        loop.default_exception_handler(context)
 
 
 @asynccontextmanager
