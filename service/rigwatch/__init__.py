@@ -13,12 +13,14 @@ if TYPE_CHECKING:
         Coefficient,
         Equation,
         InputError,
+        Mode,
         Predicted,
         RankedModel,
         Result,
         RigwatchError,
         Screened,
         Simulated,
+        Tone,
         Validation,
         WindowEvent,
         identify,
@@ -27,9 +29,9 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Predicted",
-    "RankedModel", "Result", "RigwatchError", "Screened", "Simulated", "Validation", "WindowEvent",
-    "identify", "replay", "screen",
+    "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Mode", "Predicted",
+    "RankedModel", "Result", "RigwatchError", "Screened", "Simulated", "Tone", "Validation",
+    "WindowEvent", "identify", "replay", "screen",
 ]  # fmt: skip
 
 

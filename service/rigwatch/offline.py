@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rigwatch.config import RigConfig
 from rigwatch.core.analyses.equation.prediction.validation import Validation, validate
 from rigwatch.core.analyses.equation.selection.identify import Identification, Recording, identify
 from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES
-from rigwatch.core.analyses.registry import ANALYSES, analysis_for
+from rigwatch.core.analyses.modal.identification import ModalResult
+from rigwatch.core.analyses.modal.recordings import modes_of_recordings
+from rigwatch.core.analyses.registry import ANALYSES, analysis_for, settings_for
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
 from rigwatch.core.models.elements import Element
@@ -21,14 +24,21 @@ Source = tuple[Path, RigConfig]
 
 
 def identify_files(
-    job: tuple[Sequence[Source], Source | None],
-) -> tuple[Identification, Validation | None]:
-    """One set of equations for some sources, and how it holds on one more."""
+    job: tuple[Sequence[Source], Source | None], with_diagram: bool = False
+) -> tuple[Identification | ModalResult, Validation | None]:
+    """One set of equations or of modes for some sources, and how equations hold on one more."""
     sources, held_out = job
-    found = identify([part for each in sources for part in _recordings(*each)], sources[0][1])
+    read = [_read(*each) for each in sources]
+    if analysis_for(read[0][0][0].channels, sources[0][1]) == "modal":
+        with _about(sources[0][0]):
+            if held_out:
+                raise InputError("--validate runs an equation, and these samples give modes")
+            return modes_in(read, with_diagram), None
+    parts = [part for each in sources for part in _recordings(*each, *read.pop(0))]
+    found = identify(parts, sources[0][1])
     if not held_out:
         return found, None
-    other = _recordings(*held_out)[0]
+    other = _recordings(*held_out, *_read(*held_out))[0]
     with _about(held_out[0]):
         return found, validate(found, other) if found.links else None
 
@@ -57,7 +67,9 @@ def replay_blocks(
     for block in blocks:
         if not seconds:
             with _about(source):
+                settings = settings_for(block.channels, block.rate, settings)
                 _refuse_at_once(block, settings)
+            monitor = Monitor(rig, settings)
         seconds += len(block) / block.rate
         yield from monitor.feed(block)
     yield from monitor.flush()
@@ -68,15 +80,21 @@ def replay_blocks(
         )
 
 
-def start_of(path: Path, settings: RigConfig, samples: int) -> Recording:
+def start_of(path: Path, settings: RigConfig, samples: int) -> tuple[list[Block], ReadLog]:
     """About the first `samples` of a file."""
     blocks: list[Block] = []
     for block in read_blocks(path, settings, log=(log := ReadLog())):
         blocks.append(block.cut(0, samples))
         if (samples := samples - len(block)) <= 0:
             break
-    with _about(path):
-        return recordings_of(blocks, log, settings)[0]
+    return blocks, log
+
+
+def modes_in(read: Sequence[tuple[list[Block], ReadLog]], with_diagram: bool) -> ModalResult:
+    """One set of modes for some recordings, with the warnings of their reading."""
+    found = modes_of_recordings([blocks for blocks, _ in read], with_diagram)
+    warnings = [each for _, log in read for each in log.warnings]
+    return replace(found, warnings=(*warnings, *found.warnings))
 
 
 def recordings_of(
@@ -92,8 +110,13 @@ def recordings_of(
     return [first, *(Recording.of(part, settings, extra) for part in usable)]
 
 
-def _recordings(path: Path, settings: RigConfig) -> list[Recording]:
-    blocks = read_recording(path, settings, log := ReadLog())
+def _read(path: Path, settings: RigConfig) -> tuple[list[Block], ReadLog]:
+    return read_recording(path, settings, log := ReadLog()), log
+
+
+def _recordings(
+    path: Path, settings: RigConfig, blocks: Sequence[Block], log: ReadLog
+) -> list[Recording]:
     with _about(path):
         return recordings_of(blocks, log, settings)
 

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
+from rigwatch.api.modal_result import ModesFound
 from rigwatch.api.result import Predicted, Result, Simulated
 from rigwatch.config import validated
 from rigwatch.core.analyses.equation.prediction.validation import Validation
@@ -13,19 +14,21 @@ from rigwatch.core.analyses.equation.selection.effects import Effects, Screened
 from rigwatch.core.analyses.equation.selection.effects import screen as screen_effects
 from rigwatch.core.analyses.equation.selection.identify import RankedModel
 from rigwatch.core.analyses.equation.selection.identify import identify as identify_recordings
+from rigwatch.core.analyses.registry import analysis_for
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
+from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.models.terms import own_term
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
 from rigwatch.io.recordings import ReadLog
-from rigwatch.offline import recordings_of, replay_blocks
+from rigwatch.offline import modes_in, recordings_of, replay_blocks
 
 __all__ = [
-    "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Predicted",
-    "RankedModel", "Result", "RigwatchError", "Screened", "Simulated", "Validation", "WindowEvent",
-    "identify", "replay", "screen",
+    "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Mode", "Predicted",
+    "RankedModel", "Result", "RigwatchError", "Screened", "Simulated", "Tone", "Validation",
+    "WindowEvent", "identify", "replay", "screen",
 ]  # fmt: skip
 
 
@@ -36,7 +39,7 @@ def identify(
     masses: Iterable[Mass] | None = None,
     **settings: Any,
 ) -> Result:
-    """Find the equations of a recording: a path, or arrays by channel name.
+    """Find the equations or the modes of a recording: a path, or arrays by channel name.
 
     A list of recordings is pooled, with their `masses` if those differ. `candidates` are your own
     terms, as functions of x and v. `settings` are a rig's keys in the configuration, such as
@@ -59,10 +62,11 @@ def identify(
         raise InputError("`candidates` maps each name to a function of x and v")
     extra = [own_term(str(name), function) for name, function in own.items()]
     with one_thread():
-        recordings = []
-        for source, each in zip(pooled, chosen, strict=True):
-            blocks = blocks_of(source, each, log := ReadLog())
-            recordings += recordings_of(blocks, log, each, extra)
+        logs = [ReadLog() for _ in pooled]
+        read = [(blocks_of(*each), each[2]) for each in zip(pooled, chosen, logs, strict=True)]
+        if analysis_for(read[0][0][0].channels, chosen[0]) == "modal":
+            return ModesFound(modes_in(read, with_diagram=True))
+        recordings = [part for each in chosen for part in recordings_of(*read.pop(0), each, extra)]
         return Result(identify_recordings(recordings, chosen[0]), chosen[0], extra)
 
 

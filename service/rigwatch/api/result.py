@@ -23,6 +23,7 @@ from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
 from rigwatch.core.models.elements import Element, LinkState
 from rigwatch.core.models.equation import Coefficient, Equation, Json, written
+from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.samples import Array, quantity_of
 from rigwatch.io.recordings import ReadLog
 from rigwatch.offline import recordings_of
@@ -97,6 +98,16 @@ class Result:
     def equations(self) -> dict[str, Equation]:
         """By location."""
         return {each.link.location: each.equation for each in self._found.links}
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        """In rising frequency. Those of an equation are of its linear terms."""
+        return self._found.modes
+
+    @property
+    def tones(self) -> tuple[Tone, ...]:
+        """The steady lines that a modal analysis told apart from the modes."""
+        return ()
 
     @property
     def terms(self) -> dict[str, Coefficient]:

@@ -18,8 +18,8 @@ FILE = click.Path(path_type=Path)
 _FLAGS: dict[str, dict[str, Any]] = {
     "config": {"type": FILE, "help": "Take the settings from this configuration; flags win."},
     "rig": {"metavar": "NAME", "help": "The rig in --config, and the name in events."},
-    "analysis": {"metavar": "NAME", "help": "What is estimated. By default the channels decide."},
-    "window": {"metavar": "S", "help": "Seconds in each window.  [default: 4]"},
+    "analysis": {"metavar": "equation|modal", "help": "By default the channels decide."},
+    "window": {"metavar": "S", "help": "Seconds in each window.  [default: 4; modal: 600]"},
     "hop": {"metavar": "S", "help": "Seconds from one window to the next.  [default: 1]"},
     "baseline": {"metavar": "S", "help": "Seconds of healthy data to learn from.  [default: 60]"},
     "sensitivity": {"metavar": "X", "help": "2 halves the least change reported.  [default: 1]"},

@@ -1,5 +1,6 @@
 """`rigwatch identify`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from rigwatch.core.errors import InputError
 if TYPE_CHECKING:
     from rigwatch.core.analyses.equation.prediction.validation import Validation
     from rigwatch.core.analyses.equation.selection.identify import Identification
+    from rigwatch.core.analyses.modal.identification import ModalResult
 
 # A runner-up that is less probable than this is not worth a line.
 CLOSE = 0.05
@@ -39,9 +41,10 @@ def command(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Find the equation of motion in each recording.
+    """Find the equation of motion, or the modes, in each recording.
 
     A recording has time and, say, displacement and force, as columns with those names.
+    Motion at several points, with no force, gives modes.
 
     \b
     rigwatch simulate duffing --duration 4 --out rig.csv
@@ -61,8 +64,9 @@ def command(
     jobs = [(sources, other)] if pool else [([each], other) for each in sources]
     names = [", ".join(map(str, files))] if pool else list(map(str, files))
     results = []
+    work = partial(identify_files, with_diagram=bool(report))
     with progress("Identifying") as on_progress:
-        for done, (found, validation) in enumerate(spread(identify_files, jobs, cluster)):
+        for done, (found, validation) in enumerate(spread(work, jobs, cluster)):
             name = names[done]
             if as_json:
                 checked = {"validation": validation.to_json()} if validation else {}
@@ -77,8 +81,12 @@ def command(
         write_page(report, equation_page(results))
 
 
-def summary(found: "Identification", validation: "Validation | None") -> list[str]:
+def summary(found: "Identification | ModalResult", validation: "Validation | None") -> list[str]:
     """A result for people."""
+    from rigwatch.core.analyses.modal.identification import ModalResult
+
+    if isinstance(found, ModalResult):
+        return [f"  {line}" for line in found.lines()]
     lines = [f"  Cannot tell: {found.reason}."] if found.reason else []
     for each in found.links:
         equation, where = each.equation, f"{each.link.location}: " * (len(found.links) > 1)
@@ -96,6 +104,8 @@ def summary(found: "Identification", validation: "Validation | None") -> list[st
         lines.append(f"    NMSE {equation.nmse:.3g}%")
         close = [model for model in each.ranked[1:] if model.probability >= CLOSE]
         lines += [f"    Also possible ({m.probability:.0%}): {', '.join(m.terms)}" for m in close]
+    if found.modes:
+        lines.append(f"  Modes of the linear terms: {', '.join(map(str, found.modes))}")
     if validation:
         lines.append(f"  {validation}")
     return lines + [f"  Warning: {each}." for each in found.warnings]

@@ -15,9 +15,14 @@ from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from rigwatch.config import RigConfig
+    from rigwatch.core.samples import Block
+    from rigwatch.io.recordings import ReadLog
 
 # The start of a long recording says enough about it.
 MOST_SAMPLES = 1 << 21
+
+# The channels, what the recording shows, and the value of each key with the reason for it.
+_Suggestion = tuple[list[str], list[str], dict[str, tuple[float, str]]]
 
 _HEAD = """\
 # Suggested by `rigwatch init`. Try it: rigwatch check THIS_FILE, then rigwatch run THIS_FILE
@@ -69,39 +74,79 @@ def command(file: Path, out: Path | None, as_json: bool, **flags: Any) -> None:
 
 
 def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
-    from rigwatch.core.analyses.equation.selection.identify import identify
-    from rigwatch.core.analyses.equation.selection.suggestion import timing_for
+    from rigwatch.core.analyses.registry import analysis_for
     from rigwatch.core.errors import CannotTell
     from rigwatch.offline import start_of
 
-    recording = start_of(file, settings, MOST_SAMPLES)
+    blocks, log = start_of(file, settings, MOST_SAMPLES)
+    given = settings.model_dump(exclude_unset=True, exclude_none=True)
+    is_modal = analysis_for(blocks[0].channels, settings) == "modal"
     try:
-        timing = timing_for(recording)
-    except CannotTell as reason:
+        suggest = _for_modes if is_modal else _for_equations
+        channels, findings, suggested = suggest(blocks, log, settings)
+    except (CannotTell, InputError) as reason:
         raise InputError(f"{file}: {reason}") from None
-    found = identify([recording], settings)
-    yield f"# The recording has {', '.join(recording.model.names)} at {recording.rate:.6g} Hz."
-    yield from (f"# At {each.link.location}: {each.equation}" for each in found.links)
-    yield from (f"# Warning: {each}." for each in (found.reason, *found.warnings) if each)
+    yield f"# The recording has {', '.join(channels)} at {blocks[0].rate:.6g} Hz."
+    yield from (f"# {each}" for each in findings)
     yield f"# Send its samples to the topic rigwatch/{name}/samples."
     yield f"[rigs.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _toml(name)}]"
-    given = settings.model_dump(exclude_unset=True, exclude_none=True)
-    fitting = min(max(timing.window, given.get("hop", 0.0)), given.get("baseline", math.inf))
-    window = given.get("window", fitting)
-    suggested = {
-        "window": (window, f"seconds: {timing.why}" if window == timing.window else "seconds"),
-        "hop": (min(timing.hop, window), "seconds from one equation to the next"),
-        "baseline": (max(timing.baseline, window), "seconds of healthy running to learn from"),
-    }
+    if is_modal:
+        yield f"analysis = {_toml(given.pop('analysis', 'modal'))}"
     for key, (value, why) in suggested.items():
         value, why = (given.pop(key), "seconds") if key in given else (value, why)
         yield f"{key} = {_toml(value)}".ljust(31) + f" # {why}"
     mappings = given.pop("channels", {})
     yield from (f"{key} = {_toml(value)}" for key, value in given.items())
     yield "\n# A channel takes column (in files), field (in messages), scale, offset and delay."
-    for channel in dict.fromkeys([*recording.model.names, *mappings]):
+    for channel in dict.fromkeys([*channels, *mappings]):
         mapping = mappings.get(channel)
         yield f"{'' if mapping else '# '}channels.{channel} = {_toml(mapping or {'scale': 1.0})}"
+
+
+def _for_equations(blocks: "list[Block]", log: "ReadLog", settings: "RigConfig") -> _Suggestion:
+    from rigwatch.core.analyses.equation.selection.identify import identify
+    from rigwatch.core.analyses.equation.selection.suggestion import timing_for
+    from rigwatch.offline import recordings_of
+
+    recording = recordings_of(blocks, log, settings)[0]
+    timing, found = timing_for(recording), identify([recording], settings)
+    findings = [f"At {each.link.location}: {each.equation}" for each in found.links]
+    findings += [f"Warning: {each}." for each in (found.reason, *found.warnings) if each]
+    window = _fitting(timing.window, settings)
+    suggested = {
+        "window": (window, f"seconds: {timing.why}" if window == timing.window else "seconds"),
+        "hop": (min(timing.hop, window), "seconds from one equation to the next"),
+        "baseline": (max(timing.baseline, window), "seconds of healthy running to learn from"),
+    }
+    return list(recording.model.names), findings, suggested
+
+
+def _for_modes(blocks: "list[Block]", log: "ReadLog", settings: "RigConfig") -> _Suggestion:
+    from rigwatch.core.analyses.modal.identification import ModalResult
+    from rigwatch.core.analyses.modal.recordings import quick_part
+    from rigwatch.core.analyses.modal.suggestion import suggested_timing
+    from rigwatch.core.analyses.modal.windows import frequency_channels
+    from rigwatch.offline import modes_in
+
+    channels, found = list(blocks[0].channels), ModalResult()
+    if not frequency_channels(channels):
+        found = modes_in([(quick_part(blocks), log)], with_diagram=False)
+    findings = [f"Mode {number}: {mode}" for number, mode in enumerate(found.modes, 1)]
+    findings += [f"Warning: {each}." for each in (found.reason, *found.warnings) if each]
+    if "temperature" not in channels:
+        findings.append("Warning: with no temperature channel, a season may be taken for damage.")
+    suggested = suggested_timing(blocks, found.modes)
+    if (window := _fitting(suggested["window"][0], settings)) != suggested["window"][0]:
+        suggested["window"], suggested["hop"] = (window, "seconds"), (window, suggested["hop"][1])
+        suggested["baseline"] = max(suggested["baseline"][0], 30 * window), "seconds"
+    return channels, findings, suggested
+
+
+def _fitting(window: float, settings: "RigConfig") -> float:
+    """The window that was given, or the nearest to this one that a given hop and baseline allow."""
+    given = settings.model_dump(include={"window", "hop", "baseline"}, exclude_unset=True)
+    fitting = min(max(window, given.get("hop", 0.0)), given.get("baseline", math.inf))
+    return float(given.get("window", fitting))
 
 
 def _toml(value: object) -> str:

@@ -53,6 +53,8 @@ def describe(event: "Event") -> str:
     if isinstance(event, AlertEvent):
         return f"{event.state} {event.kind} ({event.severity}): {event.message}"
     equations = written(event.equations)
+    if event.modes:
+        equations = [f"modes at {', '.join(f'{each.frequency:.4g}' for each in event.modes)} Hz"]
     if isinstance(event, BaselineEvent):
         return "\n  ".join([event.message, *equations, *event.warnings])
     return f"{event.status}: {event.reason or '; '.join(equations)}"

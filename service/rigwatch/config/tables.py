@@ -61,7 +61,14 @@ class RigConfig(RigSettings, SourceSettings):
     """One table under `[rigs]`."""
 
     silence: float = Field(30.0, gt=0)
-    """Seconds by the wall clock without samples, after which `no_data` is raised."""
+    """Seconds by the wall clock without samples, after which `no_data` is raised. For modes the
+    default is two windows and an hour, so that a logger may pause between hourly bursts."""
+
+    @model_validator(mode="after")
+    def _allows_for_bursts(self) -> Self:
+        if self.analysis == "modal":
+            self._default("silence", 2 * self.window + 3600)
+        return self
 
     @model_validator(mode="after")
     def _has_its_analysis(self) -> Self:

@@ -83,6 +83,10 @@ class Analysis(Protocol):
         """Findings that are no such change: a poor baseline, or a missing channel."""
         return ()
 
+    def defers(self, number: int) -> bool:
+        """Asked first of each window. One that is only a piece of a burst gives no event."""
+        return False
+
     def check_sensors(self, number: int, time: float) -> WindowAssessment | None:
         """Asked before each `learn`, and while waiting. A result replaces theirs."""
         return None

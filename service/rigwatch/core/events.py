@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rigwatch.core.models.equation import Equation, Json
+from rigwatch.core.models.modes import Mode, Tone, modes_of
 
 Status = Literal["learning", "healthy", "changed", "low_excitation", "bad_data"]
 Kind = Literal[
@@ -14,19 +15,24 @@ Kind = Literal[
     "sensor_fault",
     "no_data",
     "not_watched",
+    "modal_change",
 ]
 Severity = Literal["warning", "critical"]
 Action = Literal["learnt", "retired"]
 AlertState = Literal["firing", "updated", "resolved"]
 
 STRUCTURAL: frozenset[Kind] = frozenset(
-    {"coefficient_drift", "term_appeared", "term_vanished", "model_mismatch"}
+    {"coefficient_drift", "term_appeared", "term_vanished", "model_mismatch", "modal_change"}
 )
 
 
 @dataclass(frozen=True, slots=True)
 class WindowEvent:
-    """The equations of one window, and the verdict on them. `reason` explains a "cannot tell"."""
+    """The estimates of one window, and the verdict on them. `reason` explains a "cannot tell".
+
+    `modes` and `tones` are those of a modal analysis. The public form also has the modes of
+    `equations`.
+    """
 
     rig: str
     time: float
@@ -35,17 +41,20 @@ class WindowEvent:
     reason: str | None = None
     temperature: float | None = None
     """The window's mean, if the rig has that channel. It is no part of the public form."""
+    modes: tuple[Mode, ...] = ()
+    tones: tuple[Tone, ...] = ()
 
     @property
     def has_estimates(self) -> bool:
-        return bool(self.equations)
+        return bool(self.equations or self.modes)
 
     def to_json(self) -> Json:
-        equations = {location: each.to_json() for location, each in self.equations.items()}
         return {
             "event": "window",
             **_present(replace(self, temperature=None)),
-            "equations": equations,
+            "equations": {location: each.to_json() for location, each in self.equations.items()},
+            "modes": [each.to_json() for each in self.modes or modes_of(self.equations)],
+            "tones": [each.to_json() for each in self.tones],
         }
 
 
@@ -77,6 +86,7 @@ class AlertEvent:
     acknowledged: bool = False
     peak_severity: Severity | None = None
     former_kind: Kind | None = None
+    mode: int | None = None
     on_messages: bool | None = None
 
     @property
@@ -94,6 +104,7 @@ class BaselineEvent:
     """A baseline was `learnt`, or `retired` from use.
 
     `detectable` gives, for each location and term, the smallest change that one window reveals.
+    Under `modes` it gives the change of each frequency, in hertz, that five windows reveal.
     """
 
     rig: str
@@ -103,10 +114,12 @@ class BaselineEvent:
     equations: dict[str, Equation] = field(default_factory=dict)
     detectable: dict[str, dict[str, float]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    modes: tuple[Mode, ...] = ()
 
     def to_json(self) -> Json:
         equations = {location: each.to_json() for location, each in self.equations.items()}
-        public = {"equations": equations, "warnings": list(self.warnings)}
+        modes = [each.to_json() for each in self.modes or modes_of(self.equations)]
+        public = {"equations": equations, "warnings": list(self.warnings), "modes": modes}
         return {"event": "baseline", **_present(self), **public}
 
 

@@ -215,6 +215,8 @@ class Monitor:
                 if why := self._analysis.follow_clock(number, time):
                     events += self._retire(time, why)
                 state.clock, state.learn_after, state.used = state.timeline.clocks, None, None
+            if self._analysis.defers(number):
+                continue
             assessment = self._assess(number, time)
             others = self._act_on(assessment, time)
             temperature = state.timeline.mean_temperature(number)

@@ -18,10 +18,14 @@ DropReason = Literal[
 
 # In order of differentiation.
 MOTIONS = ("displacement", "velocity", "acceleration")
+# `frequency_1`, `frequency_2` and so on are natural frequencies that another program has found.
+FREQUENCY = "frequency"
 NUMBERED = (*MOTIONS, "force", "hysteretic_force")
 QUANTITIES = (*NUMBERED, "base_acceleration", "temperature")
 
-_CHANNEL = re.compile(rf"(?:{'|'.join(NUMBERED)})(?:_[1-9][0-9]?)?|base_acceleration|temperature")
+_CHANNEL = re.compile(
+    rf"(?:{'|'.join(NUMBERED)})(?:_[1-9][0-9]?)?|base_acceleration|temperature|frequency_[1-9][0-9]?"
+)
 
 
 def is_channel(name: str) -> bool:

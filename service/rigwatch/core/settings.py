@@ -14,8 +14,11 @@ from pydantic_core import core_schema
 
 from rigwatch.core.models.equation import law_location, link_location
 from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA
+from rigwatch.core.samples import FREQUENCY, is_channel, quantity_of
 
 MAX_HOPS_IN_WINDOW = 1000
+# The modal analysis's own defaults: ten minutes, and a day of them for the swing of temperature.
+MODAL_WINDOW, MODAL_BASELINE_WINDOWS = 600.0, 144
 
 
 def _listed(value: object) -> object:
@@ -102,11 +105,12 @@ class RigSettings(ModelSettings):
     """How a rig is watched."""
 
     window: float = Field(default=4.0, gt=0)
-    """Seconds of samples in each equation."""
+    """Seconds of samples in each equation. For modes the default is 600."""
     hop: float = Field(default=1.0, gt=0)
-    """Seconds from one window to the next."""
+    """Seconds from one window to the next. For modes the default is `window`."""
     baseline: float = Field(default=60.0, gt=0)
-    """Seconds of usable data, taken as healthy, to learn from."""
+    """Seconds of usable data, taken as healthy, to learn from. For modes the default is 144
+    windows."""
     lateness: float = Field(default=5.0, ge=0, le=3600)
     """Seconds of sample time for which a hole in the samples is waited for."""
     sensitivity: float = Field(default=1.0, ge=0.1, le=2)
@@ -115,6 +119,19 @@ class RigSettings(ModelSettings):
     """For any term, the smallest change worth an alert, in the coefficient's own unit."""
     limits: tuple[Limit, ...] = ()
     """Absolute bounds on coefficients."""
+
+    def _default(self, key: str, value: float) -> None:
+        """Replace the default of a key, which still counts as not given."""
+        if key not in self.model_fields_set:
+            object.__setattr__(self, key, value)
+
+    @model_validator(mode="after")
+    def _times_suit_the_analysis(self) -> Self:
+        if self.analysis == "modal":
+            self._default("window", MODAL_WINDOW)
+            self._default("hop", self.window)
+            self._default("baseline", MODAL_BASELINE_WINDOWS * self.window)
+        return self
 
     @model_validator(mode="after")
     def _times_agree(self) -> Self:
@@ -144,6 +161,6 @@ class RigSettings(ModelSettings):
                 raise ValueError(f"limits: the location must be one of {', '.join(places)}")
             asked.append(("limits", each.term, places[each.location]))
         for key, term, known in asked:
-            if term not in known:
+            if term not in known and not (quantity_of(term) == FREQUENCY and is_channel(term)):
                 raise ValueError(f"{key}: {term!r} is not among {', '.join(sorted(known))}")
         return self

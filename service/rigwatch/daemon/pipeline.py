@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from rigwatch.config import RigConfig
+from rigwatch.core.analyses.registry import settings_for
 from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, FILTERED, WindowCoverage
+from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
@@ -31,18 +33,20 @@ REMOVED = (
 @dataclass
 class _PipelineState:
     """`Checkpoint.pipeline`. While an edit waits, it holds the settings `in_force`, and the
-    snapshots of any decoder and monitor that are `learning` under the new ones."""
+    snapshots of any decoder and monitor that are `learning` under the new ones. `layout` has the
+    channels and the rate that gave the settings another analysis's defaults."""
 
     coverage: WindowCoverage = field(default_factory=WindowCoverage)
     in_force: str | None = None
     learning: tuple[bytes, bytes] | None = None
+    layout: tuple[list[str], float] | None = None
 
 
 _FORMAT = SnapshotFormat(
     _PipelineState,
     1,
     {
-        _PipelineState: RecordSchema("coverage in_force learning"),
+        _PipelineState: RecordSchema("coverage in_force learning layout"),
         WindowCoverage: RecordSchema(
             "seconds lost waiting messages since latest refusal message_seconds message_bytes "
             "is_filtered"
@@ -88,6 +92,7 @@ class Pipeline:
         self._current = _DecoderAndMonitor(settings, Decoder(rig, settings), Monitor(rig, settings))
         self._replacement: _DecoderAndMonitor | None = None
         self._coverage = WindowCoverage()
+        self._layout: tuple[list[str], float] | None = None
         self.heard: float | None = None
 
     @property
@@ -118,17 +123,21 @@ class Pipeline:
             # Its events were stored, and any failure was reported, the first time round.
             with suppress(Exception):
                 list(pipeline.apply(entry))
+        settings = _with_defaults(settings, pipeline._layout)
         if pipeline.settings.model_dump() != settings.model_dump():
             events += pipeline._edit(settings)
         return pipeline, events
 
     def checkpoint(self) -> Checkpoint:
-        stored = _PipelineState(self._coverage)
+        stored = _PipelineState(self._coverage, layout=self._layout)
         if self._edits:
             stored.in_force = self._current.settings.model_dump_json()
             stored.learning = self._replacement.snapshots() if self._replacement else None
         packed = _FORMAT.pack(stored)
-        return Checkpoint(self.settings.model_dump_json(), *self._current.snapshots(), packed)
+        unset = {"window", "hop", "baseline", "silence"} - self.settings.model_fields_set
+        return Checkpoint(
+            self.settings.model_dump_json(exclude=unset), *self._current.snapshots(), packed
+        )
 
     def apply(self, entry: JournalEntry) -> Iterator[Event]:
         """The events that `entry` causes. Raises `Rejected` for a message that cannot be used."""
@@ -167,6 +176,9 @@ class Pipeline:
             coverage.refuse(f"They are refused, because {error}.", len(entry.payload))
             yield from self._count_unusable(entry.received)
             raise
+        if blocks and not monitor.phase.has_baseline:
+            yield from self._choose_analysis(blocks[0])
+            decoder, monitor = self._current.decoder, self.monitor
         is_covered, coverage.is_filtered = False, decoder.ignored > ignored
         for block in blocks:
             events = self._feed(block, entry.received)
@@ -188,6 +200,14 @@ class Pipeline:
                 yield from self._count_unusable(entry.received)
         if self._edits:
             yield from self._train_replacement(entry, is_covered)
+
+    def _choose_analysis(self, block: Block) -> list[Event]:
+        """Only the samples show which analysis a rig gets, and so which defaults."""
+        layout = list(block.channels), block.rate
+        if (settings := _with_defaults(self.settings, layout)) is self.settings:
+            return []
+        self._layout = layout
+        return self._edit(settings)
 
     def _feed(self, block: Block, received: float) -> list[Event]:
         """Repeats break no silence: a broker sends a retained message again at each connection."""
@@ -244,7 +264,7 @@ class Pipeline:
     def _restore(self, checkpoint: Checkpoint) -> list[Event]:
         packed = checkpoint.pipeline
         stored = _FORMAT.unpack(packed) if packed else _PipelineState()
-        self._coverage, in_force = stored.coverage, self.settings
+        self._coverage, self._layout, in_force = stored.coverage, stored.layout, self.settings
         if stored.in_force:
             in_force = RigConfig.model_validate_json(stored.in_force)
         if stored.learning:
@@ -288,6 +308,13 @@ class Pipeline:
                 self.settings, decoder, Monitor(self.rig, self.settings)
             )
         return []
+
+
+def _with_defaults(settings: RigConfig, layout: tuple[list[str], float] | None) -> RigConfig:
+    """Times that the analysis's defaults would contradict are left as they are."""
+    with suppress(InputError):
+        return settings_for(*layout, settings) if layout else settings
+    return settings
 
 
 def _newly_dropped_seconds(

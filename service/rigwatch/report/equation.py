@@ -4,16 +4,21 @@ from collections.abc import Iterator, Sequence
 
 from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
+from rigwatch.core.analyses.modal.identification import ModalResult
+from rigwatch.report.modes import modal_section
 from rigwatch.report.page import Section, Table, render, typeset
 from rigwatch.report.plots import free_run_plots, plots_of
 
-Identified = tuple[str, Identification, Validation | None]
+Identified = tuple[str, Identification | ModalResult, Validation | None]
 
 
 def equation_page(results: Sequence[Identified]) -> str:
     """A page of each named result."""
     sections = []
     for name, found, validation in results:
+        if isinstance(found, ModalResult):
+            sections.append(modal_section(name if len(results) > 1 else "", found))
+            continue
         warnings = [("Cannot tell", f"{found.reason}.")] if found.reason else []
         warnings += [("Warning", f"{each}.") for each in found.warnings]
         sections.append(Section(name if len(results) > 1 else "", warnings=warnings))

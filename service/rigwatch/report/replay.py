@@ -10,6 +10,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.models.equation import Coefficient, is_law
 from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, is_date
+from rigwatch.report.modes import frequency_plots, mode_table, shape_plots
 from rigwatch.report.page import (
     ACCENT,
     BAND,
@@ -61,7 +62,14 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
         tables=[history.alert_table()],
         plots=[history.status(), *history.coefficients(), *history.error()],
     )
-    return render(name, [section])
+    if not (baseline and baseline.modes):
+        return render(name, [section])
+    modes = Section(
+        "The baseline",
+        tables=[mode_table("Modes", baseline.modes)],
+        plots=list(shape_plots(baseline.modes)),
+    )
+    return render(name, [section, Section("Frequencies", plots=list(history.frequencies())), modes])
 
 
 class _ReplayPlots:
@@ -121,6 +129,12 @@ class _ReplayPlots:
         for at, name in sorted(seen, key=lambda term: term[0]):
             if seen[at, name] >= COMMON * len(self.windows) or (at, name) in wanted:
                 yield from self._term(at, name)
+
+    def frequencies(self) -> Iterator[Plot]:
+        pairs = frequency_plots(self.windows, self.baseline, self.time, self.axis)
+        for over_time, over_temperature in pairs:
+            self._shade(over_time.figure, [a for a in self.alerts if a.kind == "modal_change"])
+            yield from filter(None, (over_time, over_temperature))
 
     def error(self) -> Iterator[Plot]:
         worst = np.array(

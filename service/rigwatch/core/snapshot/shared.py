@@ -2,6 +2,7 @@
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
+from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.snapshot.format import Fields, RecordSchema, Schema, migration
 from rigwatch.core.stream.statistics import ChannelStatistics
 from rigwatch.core.tracking.episodes import Episode, FindingTrack, FindingTracker
@@ -20,14 +21,19 @@ def _persistence_from_1(old: Fields) -> Fields:
 
 SHARED: Schema = {
     WindowEvent: RecordSchema(
-        "rig time status equations reason temperature", {1: migration(temperature=None)}
+        "rig time status equations reason temperature modes tones",
+        {1: migration(temperature=None, modes=[], tones=[])},
     ),
+    Mode: RecordSchema("frequency frequency_std damping damping_std shape number baseline"),
+    Tone: RecordSchema("frequency"),
     AlertEvent: RecordSchema(
         "rig time id state kind since severity message location term parameter channel baseline "
-        "value std acknowledged peak_severity former_kind on_messages",
-        {1: migration(peak_severity=None, former_kind=None, on_messages=None)},
+        "value std acknowledged peak_severity former_kind on_messages mode",
+        {1: migration(peak_severity=None, former_kind=None, on_messages=None, mode=None)},
     ),
-    BaselineEvent: RecordSchema("rig time action message equations detectable warnings"),
+    BaselineEvent: RecordSchema(
+        "rig time action message equations detectable warnings modes", {1: migration(modes=[])}
+    ),
     Equation: RecordSchema("location terms nmse ranges"),
     Coefficient: RecordSchema(
         "value std probability baseline parameter parameter_value parameter_std other_parameters",
@@ -37,8 +43,8 @@ SHARED: Schema = {
     TrainingWindow: RecordSchema("time window"),
     Finding: RecordSchema(
         "kind since message severity location term parameter channel baseline value std cause "
-        "tolerance recurs",
-        {1: migration(cause="", tolerance=0.0, recurs=False)},
+        "tolerance recurs mode",
+        {1: migration(cause="", tolerance=0.0, recurs=False, mode=None)},
     ),
     PersistenceFilter: RecordSchema(
         "streaks since held recent counted tracker", {1: _persistence_from_1}

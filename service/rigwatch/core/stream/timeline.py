@@ -20,6 +20,8 @@ WINDOWS_KEPT = 3
 # Older hops leave one value each, by which a backlog that is sent again is recognised.
 HOPS_MARKED = 1024
 MOST_STRAYS = 256
+# Samples that resume after a pause are believed once this much has come, if a window is longer.
+PAUSE_PROOF_S = 60.0
 
 
 @dataclass
@@ -325,7 +327,8 @@ class Timeline:
         fresh = [stray.block for stray in self.strays if stray.newest == self.grid.newest]
         ahead = self._offset(block) > 0
         alike = [each for each in fresh if (self._offset(each) > 0) == ahead]
-        if sum(len(each) / each.rate for each in alike) < self.window - 0.5 / block.rate:
+        needed = min(self.window, PAUSE_PROOF_S) if ahead else self.window
+        if sum(len(each) / each.rate for each in alike) < needed - 0.5 / block.rate:
             return
         waiting = [s.block for s in self.strays if (self._offset(s.block) > 0) == ahead]
         self._drop_strays("stray", [s for s in self.strays if (self._offset(s.block) > 0) != ahead])

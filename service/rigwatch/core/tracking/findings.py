@@ -30,6 +30,7 @@ class Finding:
     cause: str = ""
     tolerance: float = 0.0
     recurs: bool = False
+    mode: int | None = None
 
     @property
     def departure(self) -> float:
@@ -41,6 +42,8 @@ class Finding:
             # A term that has swung to the other side of its baseline has changed anew.
             side = "rose" if self.departure > 0 else "fell"
             return f"{self.location} {self.term} {self.parameter or ''} {side}"
+        if self.kind == "modal_change":
+            return self.kind  # One change moves many modes, and its storey may be named later.
         return f"{self.kind} {self.location or self.channel or self.cause}"
 
 

@@ -15,7 +15,7 @@ MAX_VALUES = 500_000  # of all channels, and of whatever else the message holds
 MAX_RECORDS = 10_000  # lines, or JSON objects and arrays
 MAX_FIELDS = 150_000  # with the tags, in line protocol; or Sparkplug metrics
 MAX_HELD_SAMPLES = 2_000_000  # of one channel, at each stage that waits
-MIN_RATE, MAX_RATE = 0.001, 200_000.0
+MIN_RATE, MAX_RATE = 1e-5, 200_000.0  # from one row of frequencies a day
 MAX_TIME = 9e9  # about the last second that InfluxDB can store
 
 Reason = Literal[

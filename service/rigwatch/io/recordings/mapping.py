@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from rigwatch.core.errors import InputError
-from rigwatch.core.samples import MOTIONS, quantity_of
+from rigwatch.core.samples import FREQUENCY, MOTIONS, quantity_of
 from rigwatch.core.wire import ChannelSettings, SourceSettings
 from rigwatch.io.recordings.headings import (
     TIME_UNITS,
@@ -119,7 +119,7 @@ class ColumnMapper:
     def _check_complete(self, chosen: dict[str, FileColumn]) -> None:
         """Raise if a motion, a configured channel or a likely force has no column."""
         settings, quantities = self._source.channels, set(map(quantity_of, chosen))
-        if not quantities & set(MOTIONS):
+        if not quantities & {*MOTIONS, FREQUENCY}:
             self._check_not_spectrum()
             raise self.error_listing_columns(
                 "no column is called displacement, velocity or acceleration; "

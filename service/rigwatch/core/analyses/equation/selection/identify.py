@@ -24,6 +24,7 @@ from rigwatch.core.analyses.equation.selection.wiring import check_wiring
 from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.models.elements import Element, LinkState, ParameterValues, column_signals
 from rigwatch.core.models.equation import Equation, Json
+from rigwatch.core.models.modes import Mode, modes_of
 from rigwatch.core.samples import Array, Block
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.runs import ContiguousRun, runs_of
@@ -81,6 +82,10 @@ class Identification:
     warnings: tuple[str, ...] = ()
     bandwidth: float = 0.0
 
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        return modes_of({each.link.location: each.equation for each in self.links})
+
     def to_json(self) -> Json:
         equations = {}
         for each in self.links:
@@ -88,7 +93,8 @@ class Identification:
             equations[each.link.location] = each.equation.to_json() | {"models": ranked}
         verdict: Json = {"identifiable": bool(self.links), "adequate": self.adequate}
         verdict |= {"reason": self.reason} if self.reason else {}
-        return verdict | {"equations": equations, "warnings": list(self.warnings)}
+        modes = [each.to_json() for each in self.modes]
+        return verdict | {"equations": equations, "modes": modes, "warnings": list(self.warnings)}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Operational modal analysis: modes from the response alone, and their tracking."""

@@ -1,0 +1,198 @@
+"""From the frequencies of window after window to one finding for one change of the structure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rigwatch.core.analyses.modal import detection
+from rigwatch.core.analyses.modal.baseline import ModalBaseline
+from rigwatch.core.analyses.modal.detection import POOLS, Departure
+from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations, fit_frequencies
+from rigwatch.core.models.equation import link_location
+from rigwatch.core.samples import Array
+from rigwatch.core.settings import RigSettings
+from rigwatch.core.tracking.findings import Finding, number, with_std
+
+# A frequency that moves by this share has had a change of stiffness of twice as much.
+CRITICAL = 0.05
+# An alert waits until this many windows show the change, if that may name its storey.
+WINDOWS_TO_LOCATE = 5
+# The size of a change is the mean of at most this many of the latest windows.
+WINDOWS_TO_SIZE = 12
+# Frost stiffens a deck, its bearings and its soil, which thaw days after the air does.
+FROST_CELSIUS, THAW_S = 1.0, 7 * 86400.0
+# Windows at new temperatures are learnt once this many at known ones have agreed with the baseline.
+WINDOWS_TO_CONFIRM, MOST_UNCONFIRMED = 3, 2400
+
+
+@dataclass
+class Change:
+    """A departure that has been confirmed: when it began, and each mode's change at that time.
+
+    `mode` is the track that its alert quotes, and `storey` counts from 0.
+    """
+
+    since: float
+    first_seen: Array
+    mode: int
+    storey: int | None = None
+
+
+@dataclass
+class ChangeState:
+    """The `recent` windows, and those at new temperatures that are still `unconfirmed`.
+
+    `agreed` windows in a row, at known temperatures, have agreed with the baseline. `cold_at` is
+    the last time at which it froze, or was colder than the baseline has seen.
+    """
+
+    recent: Observations
+    unconfirmed: Observations
+    agreed: int = 0
+    cold_at: float | None = None
+    change: Change | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    def shift_times(self, seconds: float) -> None:
+        """Follow a clock that has been set back."""
+        self.recent = replace(self.recent, times=self.recent.times + seconds)
+        self.cold_at = None if self.cold_at is None else self.cold_at + seconds
+        if self.change:
+            self.change.since += seconds
+
+
+def judge(
+    state: ChangeState, baseline: ModalBaseline, row: Observations, settings: RigSettings
+) -> str | None:
+    """Take one window into `state`. Returns why it cannot be called healthy, if it cannot."""
+    model = baseline.model
+    assert model
+    time, temperature = float(row.times[0]), float(row.temperatures[0])
+    state.recent = state.recent.followed_by(row).rows(slice(-POOLS[-1], None))
+    if len(model.seen) and temperature < max(FROST_CELSIUS, model.seen[0] - 1):
+        state.cold_at = time
+    if state.change and detection.has_returned(model, state.recent, state.change.first_seen):
+        state.change, state.recent = None, state.recent.rows(slice(-POOLS[1], None))
+
+    ratio, departure = detection.strongest_departure(model, state.recent)
+    doubt = _unseen_temperature(model, temperature)
+    if not state.change and ratio * settings.sensitivity**2 > 1:
+        is_cold = state.cold_at is not None and time - state.cold_at < THAW_S
+        if is_cold and departure.change[departure.clearest] > 0:
+            doubt = doubt or "the frequencies are high after cold weather, as frost makes them"
+        elif _matters(departure, baseline, temperature, settings):
+            state.change = _confirmed(state.recent, baseline, departure, settings)
+    state.findings = [_finding(state, baseline, settings)] if state.change else []
+    _learn_new_temperatures(state, baseline, row, agrees=ratio < 0.5)
+    return doubt
+
+
+def _unseen_temperature(model: FrequencyModel, temperature: float) -> str | None:
+    """The reason, if the wider limits at this temperature could hide several least changes."""
+    widening = model.extrapolation_std(np.array([temperature]))[0]
+    if (widening <= detection.least_changes(model)).all():
+        return None
+    low, high = model.seen
+    return (
+        f"the temperature, {temperature:.1f}, is outside the {low:.1f} to {high:.1f} that the"
+        " baseline has seen, so only a large change would show"
+    )
+
+
+def _matters(
+    departure: Departure, baseline: ModalBaseline, temperature: float, settings: RigSettings
+) -> bool:
+    """Whether the mode that shows it best has moved by its `min_change`, or another by its own."""
+    modes = [baseline.modes_at(temperature)[each] for each in departure.modes]
+    least = np.array([settings.min_change.get(mode.name, 0.0) for mode in modes])
+    enough = np.abs(departure.change) * [mode.frequency for mode in modes] >= least
+    is_clear = np.abs(departure.change) > 4 * departure.stds
+    return bool(enough[departure.clearest] or (enough & is_clear).any())
+
+
+def _shares(baseline: ModalBaseline, masses: Sequence[float]) -> Array | None:
+    return detection.strain_energy_shares(baseline.shapes, baseline.channels, masses)
+
+
+def _confirmed(
+    recent: Observations, baseline: ModalBaseline, strongest: Departure, settings: RigSettings
+) -> Change | None:
+    assert baseline.model
+    rows = recent.rows(slice(detection.onset(baseline.model, recent), None))
+    departure, shares = Departure.of(baseline.model, rows), _shares(baseline, settings.mass)
+    is_large = np.abs(departure.change).max() > CRITICAL
+    may_wait = shares is not None and len(rows) < WINDOWS_TO_LOCATE and not is_large
+    if may_wait and shares is not None and not detection.locate(departure, shares):
+        return None
+    first_seen = np.zeros(rows.values.shape[1])
+    first_seen[strongest.modes] = strongest.change
+    since = float(rows.times[0]) - settings.window
+    return Change(since, first_seen, departure.modes[departure.clearest])
+
+
+def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings) -> Finding:
+    change, model = state.change, baseline.model
+    assert change and model
+    rows = state.recent.rows(state.recent.times > change.since).rows(slice(-WINDOWS_TO_SIZE, None))
+    now = Departure.of(model, rows)
+    sigmas = dict(zip(now.modes, np.abs(now.change) / now.stds, strict=True))
+    if max(sigmas.values()) > 2 * sigmas.get(change.mode, 0.0):
+        change.mode = now.modes[now.clearest]
+    shares = _shares(baseline, settings.mass)
+    located = None if shares is None else detection.locate(now, shares)
+    change.storey = located[0] if located else change.storey
+
+    mode, at = (
+        baseline.modes_at(float(rows.temperatures[-1]))[change.mode],
+        now.modes.index(change.mode),
+    )
+    share = float(np.expm1(now.change[at]))
+    value, std = mode.frequency * (1 + share), mode.frequency * float(now.stds[at])
+    message = (
+        f"The frequency of mode {mode.number} {_moved(share)} {abs(share):.2%}"
+        f" ({number(mode.frequency)} to {with_std(value, std)} Hz)."
+    )
+    if others := [baseline.number_of(i) for i in sigmas if sigmas[i] > 3 and i != change.mode]:
+        message += f" Mode{'s' * (len(others) > 1)} {', '.join(map(str, others))} moved too."
+    if located:
+        storey, size = located
+        message += f" The pattern is that of storey {storey + 1}, whose stiffness {_moved(size)}"
+        message += f" about {abs(size):.1%}."
+    elif shares is not None and change.storey is None:
+        message += " No one storey explains it."
+    return Finding(
+        "modal_change",
+        change.since,
+        message,
+        "critical"
+        if np.abs(now.change[now.stds < CRITICAL / 3]).max(initial=0) > CRITICAL
+        else "warning",
+        None if change.storey is None else link_location(change.storey),
+        baseline=mode.frequency,
+        value=value,
+        std=std,
+        cause=f"{change.mode} {change.storey}",
+        tolerance=3 * std,
+        mode=mode.number,
+    )
+
+
+def _moved(share: float) -> str:
+    return "rose" if share > 0 else "fell"
+
+
+def _learn_new_temperatures(
+    state: ChangeState, baseline: ModalBaseline, row: Observations, agrees: bool
+) -> None:
+    """A structure that is as it was after a hot or cold spell was healthy during it too."""
+    assert baseline.model
+    is_new = baseline.model.beyond(row.temperatures)[0] > 0
+    state.agreed = state.agreed + 1 if agrees and not is_new else 0
+    if state.change:
+        state.unconfirmed = row.rows(slice(0))
+    elif is_new:
+        state.unconfirmed = state.unconfirmed.followed_by(row).rows(slice(MOST_UNCONFIRMED))
+    elif state.agreed >= WINDOWS_TO_CONFIRM and len(state.unconfirmed) >= WINDOWS_TO_CONFIRM:
+        baseline.add(state.unconfirmed)
+        baseline.model, state.unconfirmed = fit_frequencies(baseline.rows), row.rows(slice(0))

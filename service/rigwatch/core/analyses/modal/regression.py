@@ -1,0 +1,283 @@
+"""The healthy frequencies as a function of temperature, and their scatter about it.
+
+Each log frequency is piecewise linear in temperature, with bends that all modes share. The
+residuals are split into a part that is new in each window, which averaging removes, and a slow part
+that it does not: humidity, traffic, or a core that lags the thermometer.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rigwatch.core.samples import Array
+
+MAX_BENDS, ROWS_PER_SEGMENT = 3, 12
+# The scatter is estimated apart for each range of temperature that has this many rows.
+ROWS_PER_RANGE, MAX_RANGES = 100, 10
+# Temperatures that span less than this many degrees give no slope.
+LEAST_SPAN = 0.5
+# Beyond the temperatures seen, the slope may be wrong by its own size and by at least the first of
+# these shares of the frequency for each degree; by the second, if no slope could be learnt.
+LEAST_SLOPE_ERROR, UNKNOWN_SLOPE = 0.001, 0.005
+# A baseline has seen only a part of the slow variation, whose variance grows with time.
+UNSEEN_SLOW_VARIANCE = 2.0
+# The share of an estimate's variance that is allowed as bias, which changes with the load.
+BIAS_SHARE = 0.2
+LEAST_VARIANCE = 1e-5**2
+
+
+@dataclass
+class Observations:
+    """One row for each window, and one column for each mode. NaN marks what is absent.
+
+    `values` are natural logarithms of frequencies, and `variances` are those of their estimates:
+    0 where another program gave none.
+    """
+
+    times: Array
+    temperatures: Array
+    values: Array
+    variances: Array
+
+    @classmethod
+    def empty(cls, modes: int = 0) -> "Observations":
+        return cls(np.empty(0), np.empty(0), np.empty((0, modes)), np.empty((0, modes)))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def rows(self, which: slice | np.typing.NDArray[np.generic]) -> "Observations":
+        parts = self.times, self.temperatures, self.values, self.variances
+        return Observations(*(each[which] for each in parts))  # type: ignore[index]
+
+    def columns(self, which: list[int]) -> "Observations":
+        return Observations(
+            self.times, self.temperatures, self.values[:, which], self.variances[:, which]
+        )
+
+    def followed_by(self, later: "Observations") -> "Observations":
+        """Both sets of rows. Columns that only the later rows have are absent from the earlier."""
+        extra = np.full((len(self), later.values.shape[1] - self.values.shape[1]), np.nan)
+        return Observations(
+            np.r_[self.times, later.times],
+            np.r_[self.temperatures, later.temperatures],
+            np.vstack([np.hstack([self.values, extra]), later.values]),
+            np.vstack([np.hstack([self.variances, extra]), later.variances]),
+        )
+
+
+@dataclass
+class FrequencyModel:
+    """log f = `coefficients` · (1, T, (b - T)₊ for each of `bends`).
+
+    `seen` has the lowest and highest T, or is empty if there was none. Residuals have the standard
+    deviations `scatter` at the temperatures `ranges`. Divided by those, their covariance is `fast`
+    + `slow`, and `long_run` is n times the covariance of their mean over many windows n. `reported`
+    is the usual variance of an estimate, and `freedom` the degrees of freedom of the covariance.
+    """
+
+    seen: Array
+    bends: Array
+    coefficients: Array
+    inverse_gram: Array
+    ranges: Array
+    scatter: Array
+    fast: Array
+    slow: Array
+    long_run: Array
+    reported: Array
+    freedom: float
+
+    def design(self, temperatures: Array) -> Array:
+        return _design(temperatures, self.seen, self.bends)
+
+    def expected(self, temperatures: Array) -> Array:
+        """Log frequencies, of shape (temperature, mode)."""
+        return self.design(temperatures) @ self.coefficients
+
+    def scatter_at(self, temperatures: Array) -> Array:
+        at = np.nan_to_num(temperatures)
+        return np.array([np.interp(at, self.ranges, each) for each in self.scatter.T]).T
+
+    def beyond(self, temperatures: Array) -> Array:
+        """Degrees by which each temperature lies outside those seen."""
+        if not len(self.seen):
+            return np.zeros(len(temperatures))
+        return np.asarray(np.abs(temperatures - np.clip(temperatures, *self.seen)))
+
+    def extrapolation_std(self, temperatures: Array) -> Array:
+        """The error of `expected` that is due to the degrees beyond those seen."""
+        beyond = self.beyond(temperatures)[:, None]
+        if len(self.coefficients) == 1:
+            return np.tile(UNKNOWN_SLOPE * beyond, self.coefficients.shape[1])
+        extrapolated = self.expected(temperatures) - self.expected(
+            np.clip(temperatures, *self.seen)
+        )
+        return np.maximum(np.abs(extrapolated), LEAST_SLOPE_ERROR * beyond)
+
+    def mean_residual(self, rows: Observations) -> tuple[Array, Array]:
+        """Each mode's weighted mean departure over the rows, and its covariance if all is well.
+
+        A mode that is in none of the rows has NaN.
+        """
+        residuals = rows.values - self.expected(rows.temperatures)
+        scatter, present = self.scatter_at(rows.temperatures), np.isfinite(residuals)
+        excess = np.maximum(np.nan_to_num(rows.variances) - self.reported, 0)
+        unseen = self.extrapolation_std(rows.temperatures)
+        weights = present / (scatter**2 + excess + unseen**2)
+        weights /= np.maximum(weights.sum(axis=0), 1e-300)
+        scaled = weights * scatter
+        design = weights.mean(axis=1) @ self.design(rows.temperatures)
+        lasting = self.slow + self.long_run * (design @ self.inverse_gram @ design)
+        own = np.sum(weights**2 * excess, axis=0) + BIAS_SHARE * np.sum(weights * excess, axis=0)
+        covariance = (
+            self.fast * (scaled.T @ scaled)
+            + lasting * np.outer(scaled.sum(axis=0), scaled.sum(axis=0))
+            + np.diag(own + np.sum(weights * unseen, axis=0) ** 2)
+        )
+        mean = np.sum(weights * np.nan_to_num(residuals), axis=0)
+        return np.where(present.any(axis=0), mean, np.nan), covariance
+
+
+def _design(temperatures: Array, seen: Array, bends: Array) -> Array:
+    if not len(seen) or seen[1] - seen[0] < LEAST_SPAN:
+        return np.ones((len(temperatures), 1))
+    column = temperatures[:, None]
+    return np.hstack([np.ones_like(column), column - seen.mean(), np.maximum(bends - column, 0)])
+
+
+def fit_frequencies(rows: Observations) -> FrequencyModel:
+    """The model of rows that are taken as healthy, in order of time."""
+    seen, known = np.empty(0), np.isfinite(rows.temperatures)
+    if 2 * known.sum() > len(rows):
+        rows = rows.rows(known)
+        # One stray reading of the thermometer must not stretch the range.
+        seen = np.sort(rows.temperatures)[[len(rows) > 20 and 1, -1 - (len(rows) > 20)]]
+    values, bends = rows.values, np.empty(0)
+    for _ in range(2):
+        bends = _bends(rows.temperatures, seen, values)
+        design = _design(rows.temperatures, seen, bends)
+        coefficients = _least_squares(design, values)
+        fitted = design @ coefficients
+        ranges, scatter = _scatter(rows.temperatures if len(seen) else None, rows.values - fitted)
+        local = np.array(
+            [np.interp(np.nan_to_num(rows.temperatures), ranges, s) for s in scatter.T]
+        )
+        # A mode that was mistaken for another must not bend the line or widen the limits.
+        values = fitted + np.clip(rows.values - fitted, -4 * local.T, 4 * local.T)
+
+    reported = np.nanmedian(np.where(np.isfinite(values), rows.variances, np.nan), axis=0)
+    floor = np.sqrt(reported + LEAST_VARIANCE)
+    scatter = np.maximum(scatter, floor)
+    residuals = (values - fitted) / np.maximum(local.T, floor)
+    estimation = np.diag((floor / np.median(scatter, axis=0)) ** 2)
+    fast, slow, long_run, freedom = _covariances(residuals, design.shape[1], estimation)
+    inverse_gram = np.linalg.pinv(design.T @ design).astype(float)
+    return FrequencyModel(
+        seen, bends, coefficients, inverse_gram, ranges, scatter,
+        fast, slow, long_run, reported, freedom,
+    )  # fmt: skip
+
+
+def _least_squares(design: Array, values: Array) -> Array:
+    """Each column's coefficients, from the rows that have it."""
+    present = np.isfinite(values).T
+    grams = np.array([design[each].T @ design[each] for each in present])
+    moments = (design.T @ np.nan_to_num(values)).T[:, :, None]
+    return np.asarray((np.linalg.pinv(grams, hermitian=True) @ moments)[:, :, 0].T)
+
+
+def _bends(temperatures: Array, seen: Array, values: Array) -> Array:
+    """Add the bend that fits best, for as long as one lowers the Bayesian information criterion."""
+    if _design(temperatures[:1], seen, np.empty(0)).shape[1] == 1:
+        return np.empty(0)
+    counts = np.isfinite(values).sum(axis=0)
+
+    def criterion(bends: list[float]) -> float:
+        design = _design(temperatures, seen, np.array(bends))
+        squares = np.nansum((values - design @ _least_squares(design, values)) ** 2, axis=0)
+        penalty = len(bends) * (values.shape[1] + 2) * np.log(len(values))
+        return float(counts @ np.log(squares / counts + LEAST_VARIANCE) + penalty)
+
+    def is_supported(bends: list[float]) -> bool:
+        segments = np.bincount(np.digitize(temperatures, sorted(bends)), minlength=len(bends) + 1)
+        return bool(segments.min() >= ROWS_PER_SEGMENT)
+
+    grid = np.r_[
+        np.linspace(seen[0], seen[1], 18)[1:-1],
+        np.quantile(temperatures, np.linspace(0.05, 0.95, 13)),
+    ]
+    bends: list[float] = []
+    while len(bends) < MAX_BENDS:
+        trials = [[*bends, each] for each in grid.tolist() if is_supported([*bends, each])]
+        if (best := min([bends, *trials], key=criterion)) is bends:
+            break
+        bends = best
+    return np.sort(bends)
+
+
+def _scatter(temperatures: Array | None, residuals: Array) -> tuple[Array, Array]:
+    """Temperatures, and a robust standard deviation of each mode's residuals near each."""
+
+    def spread(part: Array) -> Array:
+        sizes = (np.abs(each[np.isfinite(each)]) for each in part.T)
+        return np.array([_clipped_rms(each) if len(each) else np.nan for each in sizes])
+
+    overall = spread(residuals) + np.sqrt(LEAST_VARIANCE)
+    count = min(len(residuals) // ROWS_PER_RANGE, MAX_RANGES)
+    if temperatures is None or count < 2:
+        return np.zeros(1), overall[None]
+    groups = np.array_split(np.argsort(temperatures), count)
+    local = np.array([spread(residuals[each]) for each in groups])
+    # A quiet range may have been seen on a few days only, so it does not narrow the limits much.
+    return np.array([np.median(temperatures[each]) for each in groups]), np.fmax(
+        local, 0.8 * overall
+    )
+
+
+def _clipped_rms(sizes: Array) -> float:
+    """With each size held to four standard deviations, as the median gives them."""
+    return float(np.sqrt(np.mean(np.minimum(sizes, 4 * 1.4826 * np.median(sizes)) ** 2)))
+
+
+def _covariances(
+    residuals: Array, parameters: int, estimation: Array
+) -> tuple[Array, Array, Array, float]:
+    """The fast, slow and long-run covariances of standardised residuals, and their freedom.
+
+    No combination of modes is taken to scatter less than `estimation`, the variance of the
+    estimates themselves. That much is known, so only the excess costs degrees of freedom.
+    """
+    present, filled = np.isfinite(residuals).astype(float), np.nan_to_num(residuals)
+    count, modes = residuals.shape
+
+    def lagged(lag: int) -> Array:
+        pairs = present[lag:].T @ present[: count - lag]
+        covariance = filled[lag:].T @ filled[: count - lag] / np.maximum(pairs - parameters, 1)
+        return np.asarray((covariance + covariance.T) / 2)
+
+    # With few rows for each mode, the smallest sample variances are far too small.
+    least = estimation + np.eye(modes) * min(1.0, modes / count)
+    root = np.sqrt(least.diagonal())
+    sizes, axes = np.linalg.eigh(lagged(0) / np.outer(root, root))
+    sizes = np.maximum(sizes, 1)
+    colour = root[:, None] * axes * np.sqrt(sizes)
+    whiten = np.linalg.inv(colour)
+
+    # The autocorrelation of each principal series, less what chance gives the highest of them.
+    shares, series = np.linalg.eigh(whiten @ lagged(1) @ whiten.T)
+    chance = np.sqrt(2 * modes / count)
+    shares = np.sqrt(np.clip(shares.clip(0) ** 2 - chance**2, 0, 0.95**2))
+    projection, colour = series.T @ whiten, colour @ series
+    correlations = np.array(
+        [np.diag(projection @ lagged(lag) @ projection.T) for lag in range(1, count // 4 + 2)[:200]]
+    )
+    leading = correlations * np.cumprod(correlations > 0, axis=0) * (shares > 0)
+    slow = (colour * shares) @ colour.T
+    fast = (colour * (1 - shares)) @ colour.T
+    long_run = (colour * (1 + 2 * leading.sum(axis=0))) @ colour.T
+
+    independent = (count - parameters) / (1 + 2 * np.sum(leading**2, axis=0).max())
+    explained = np.linalg.eigvalsh(np.linalg.solve(fast + slow, estimation)).clip(0, 0.9).min()
+    freedom = float(independent / (1 - explained) ** 2)
+    return fast, UNSEEN_SLOW_VARIANCE * slow + BIAS_SHARE * estimation, long_run, freedom

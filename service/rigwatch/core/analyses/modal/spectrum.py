@@ -1,0 +1,99 @@
+"""Where in frequency the resonances lie, and so at which rates to look for modes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import signal
+
+from rigwatch.core.analyses.modal.response import ROLL_OFF, Complex
+from rigwatch.core.samples import Array, Indices
+
+# A smoothed spectrum averages over this share of the frequency, and at least this many lines.
+RELATIVE_WIDTH, MIN_LINES = 0.02, 8
+# One model holds modes that are at most this ratio apart: its lags then span a cycle of the lowest.
+MAX_RATIO = 16.0
+# The Nyquist frequency of a band, over its highest resonance.
+HEADROOM = 1.5
+
+
+@dataclass(frozen=True)
+class Band:
+    """Modes between `low` and `high` are sought in the lines up to `nyquist`. All are in lines."""
+
+    low: float
+    high: float
+    nyquist: int
+
+
+def bin_edges(lines: int, relative: float = RELATIVE_WIDTH, least: int = MIN_LINES) -> Indices:
+    """The first line of each bin of a smoothed spectrum, and the stop of the last."""
+    edges = [1]
+    while (edge := edges[-1] + max(least, round(relative * edges[-1]))) <= lines - least:
+        edges.append(edge)
+    return np.array([*edges, lines])
+
+
+def smoothed_power(lines: Complex, edges: Indices) -> Array:
+    """Each channel's mean power in each bin, of shape (channel, bin)."""
+    sums = [np.add.reduceat(row.real**2 + row.imag**2, edges[:-1]) for row in lines]
+    return np.asarray(np.array(sums) / np.diff(edges) + 1e-30)
+
+
+def resonances(power: Array, edges: Indices) -> Array:
+    """The lines at which some channel's spectrum has a peak that chance does not explain.
+
+    The logarithm of a mean of n lines scatters by 1/√n. A peak must rise above the valleys on both
+    sides by a multiple of that, since it is the highest of many bins and they are the lowest.
+    """
+    least = 0.3 + 7 / np.sqrt(np.diff(edges))
+    peaks = [signal.find_peaks(row, prominence=least)[0] for row in np.log(power)]
+    return np.asarray((edges[:-1] + edges[1:])[np.unique(np.concatenate(peaks))] / 2)
+
+
+def passband(power: Array, edges: Indices) -> float:
+    """The line at which an anti-alias filter cuts in, or one just short of the Nyquist frequency.
+
+    A filter's own poles lie at its edge, where a level spectrum falls by 20 dB and stays down.
+    """
+    total, first = power.sum(axis=0), edges[:-1]
+    beyond = np.maximum.accumulate(total[::-1])[::-1]
+    for index in np.flatnonzero(first > edges[-1] / 4):
+        below, above = np.searchsorted(first, [0.8 * first[index], 1.15 * first[index]])
+        if above < len(total) and total[below : index + 1].min() > 100 * beyond[above]:
+            return float(first[index])
+    return 0.95 * float(edges[-1])
+
+
+def bands(power: Array, edges: Indices) -> list[Band]:
+    """Bands that cover the peaks, from the top down, and meet in the widest gaps between them."""
+    found: list[Band] = []
+    peaks, ceiling = resonances(power, edges), passband(power, edges)
+    peaks, last_line = peaks[peaks < ceiling], int(edges[-1]) - 1
+    while len(peaks):
+        top, low = peaks[-1], 0.0
+        if peaks[0] < top / MAX_RATIO:
+            gaps = np.where(peaks[1:] >= top / MAX_RATIO, peaks[1:] / peaks[:-1], 0)
+            gaps[peaks[:-1] > top / 3] = 0
+            below = int(gaps.argmax())
+            low = min(np.sqrt(peaks[below] * peaks[below + 1]), 1.5 * peaks[below])
+        nyquist = round(max(HEADROOM * top, ceiling / (1 - ROLL_OFF) if found else 0))
+        high = min(ceiling, (1 - ROLL_OFF) * nyquist)
+        is_worth_resampling = nyquist * (1 + 2 * ROLL_OFF) < last_line
+        found.append(Band(low, high, nyquist if is_worth_resampling else last_line))
+        peaks, ceiling = peaks[peaks < low], low
+    return found
+
+
+def singular_values(lines: Complex, stop: int, points: int, count: int = 3) -> tuple[Array, Array]:
+    """Lines up to `stop`, and there the largest singular values of the spectral density matrix.
+
+    The values have shape (point, value), in decibels from the highest. This is the picture of
+    frequency domain decomposition: a peak of the second value shows two modes close together.
+    """
+    edges = bin_edges(stop, 2.5 / points, max(MIN_LINES, stop // (2 * points)))
+    count = min(count, len(lines))
+    values = np.empty((len(edges) - 1, count))
+    for row, first, end in zip(values, edges[:-1], edges[1:], strict=True):
+        part = lines[:, first:end]
+        row[:] = np.linalg.eigvalsh(part @ part.conj().T)[::-1][:count] / (end - first)
+    return (edges[:-1] + edges[1:] - 1) / 2, 10 * np.log10(np.maximum(values / values.max(), 1e-12))
