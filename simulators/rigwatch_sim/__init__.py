@@ -7,6 +7,7 @@
 """
 
 from rigwatch_sim import rigs
+from rigwatch_sim.ambient import Ambient
 from rigwatch_sim.faults import Change, Fault, LostSamples, SensorFault, UnseenForce
 from rigwatch_sim.rig import Rig, SimulationError
 from rigwatch_sim.scenarios import SCENARIOS, Scenario
@@ -14,7 +15,8 @@ from rigwatch_sim.signals import Random, Sine, Strokes, Sweep, Switched, steps, 
 from rigwatch_sim.simulation import Simulation, simulate
 
 __all__ = [
-    "SCENARIOS", "Change", "Fault", "LostSamples", "Random", "Rig", "Scenario", "SensorFault",
+    "SCENARIOS", "Ambient",
+    "Change", "Fault", "LostSamples", "Random", "Rig", "Scenario", "SensorFault",
     "Simulation", "SimulationError", "Sine", "Strokes", "Sweep", "Switched", "UnseenForce", "rigs",
     "simulate", "steps", "wander",
 ]  # fmt: skip

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from rigwatch_sim.ambient import Ambient
 from rigwatch_sim.rig import Rig
-from rigwatch_sim.signals import Random, Sine, Strokes, Sweep
+from rigwatch_sim.signals import Random, Sine, Strokes, Sweep, wander
 
 # Fuentes et al., Table 1, with friction in sgn(v) and the Bouc-Wen order 2 of their results.
 LINEAR = Rig(({"a": 1.0, "v": 20.0, "x": 1e4},))
@@ -88,3 +89,17 @@ def wire_rope(mass: float = 2.2, level: float = 1.0) -> Rig:
     # This keeps the displacement's spread the same under any mass.
     rms = 1.5 * level * 2.2 / mass
     return replace(WIRE_ROPE.with_terms({"a": mass}), excitation=Random(rms, 10.0, 300.0))
+
+
+BUILDING = Rig(
+    tuple(
+        {"a": 1e3 * tonnes, "v": 7e5 * share, "x": 6e8 * share}
+        for tonnes, share in ((320, 1.0), (300, 0.95), (300, 0.85), (280, 0.75), (220, 0.6))
+    ),
+    Ambient(wind=2000, traffic=500),
+    sensors=("acceleration", "temperature"),
+    rate=50.0,
+    noise={"acceleration": 0.1},
+    temperature=wander(15, 6, 1500),
+)
+"""Five storeys under wind and traffic, with modes from 2 to 13 Hz. Its day lasts 25 minutes."""

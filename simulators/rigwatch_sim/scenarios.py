@@ -57,6 +57,17 @@ _RIGS = {
     "chain": Scenario(
         "A three-storey frame", rigs.CHAIN, settings={"mass": [k["a"] for k in rigs.CHAIN.links]}
     ),
+    "building": Scenario(
+        "Five storeys under wind and traffic",
+        rigs.BUILDING,
+        settings={
+            "analysis": "modal",
+            "window": 120.0,
+            "baseline": 2400.0,
+            "mass": [k["a"] for k in rigs.BUILDING.links],
+        },
+        seconds=3960.0,
+    ),
     "end-stop": Scenario(
         "A stop 5 mm away", rigs.END_STOP, settings={"library": ["default", "gap"]}
     ),
@@ -123,4 +134,13 @@ SCENARIOS: Mapping[str, Scenario] = _RIGS | {
         _RIGS[rig], summary=summary, alert=alert, faults=tuple(each.later(ONSET) for each in faults)
     )
     for name, rig, summary, alert, *faults in _REHEARSALS
+}
+SCENARIOS = {
+    **SCENARIOS,
+    "building-storey": replace(
+        _RIGS["building"],
+        summary="The building's third storey softens 8%",
+        alert="modal_change",
+        faults=(Change("x", 0.92, link=3, at=3000.0),),
+    ),
 }

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rigwatch_sim import motion
+from rigwatch_sim.ambient import Ambient, AmbientMotion
 from rigwatch_sim.faults import Change, Fault, FaultySensor, LostSamples, SensorFault, UnseenForce
 from rigwatch_sim.rig import QUANTITIES, REFERENCE_TEMPERATURE, Rig, SimulationError, require_known
 from rigwatch_sim.signals import Array, filtered_noise
@@ -100,14 +101,60 @@ class _Structure:
         return signals
 
 
+class _AmbientStructure(_Structure):
+    """A building's true motion, under loads on every floor."""
+
+    def __init__(self, rig: Rig, seed: int, faults: list[Fault]) -> None:
+        super().__init__(rig, seed, faults)
+        assert isinstance(rig.excitation, Ambient)
+        self._frost, rng = rig.excitation.frost, _generator(seed, _EXCITATION)
+        self._motion = AmbientMotion(rig.excitation, rig.rate, len(rig.links), rng, self._links_at)
+
+    def parameters(self, time: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
+        links, moving = super().parameters(time)
+        if self.rig.temperature:
+            frozen = 1 + self._frost * np.maximum(-self.rig.temperature(time), 0)
+            for link in range(len(links)):
+                moving[link, motion.STIFFNESS] = moving[link, motion.STIFFNESS] * frozen
+        return links, moving
+
+    def advance(self, count: int) -> Recording:
+        rig = self.rig
+        time, moved = (
+            np.arange(self.count, self.count + count) / rig.rate,
+            self._motion.advance(count),
+        )
+        self.count += count
+        if not np.isfinite(moved).all():
+            raise SimulationError(f"the motion grew without bound by {time[-1]:g} s")
+        steady = np.full(count, REFERENCE_TEMPERATURE)
+        signals = {
+            "time": time,
+            "temperature": rig.temperature(time) if rig.temperature else steady,
+        }
+        for name, floors in zip(("displacement", "velocity", "acceleration"), moved, strict=True):
+            signals |= {name: floors[0]} | {f"{name}_{n}": x for n, x in enumerate(floors, 1)}
+        return {name: signals.get(name, np.zeros(count)) for name in ("time", *rig.channels)}
+
+    def _links_at(self, time: float) -> tuple[Array, Array, Array]:
+        links, moving = self.parameters(np.array([time]))
+        for cell, values in moving.items():
+            links[cell] = values[0]
+        mass, damping, stiffness = (links[:, motion.PARAMETERS.index(name)] for name in "avx")
+        if min(mass.min(), stiffness.min()) <= 0:
+            raise SimulationError("each storey of a building needs mass and stiffness")
+        return mass, damping, stiffness
+
+
 class Simulation:
     """A running rig. The same rig, faults and seed give the same samples in blocks of any size."""
 
     def __init__(self, rig: Rig, faults: Iterable[Fault] = (), seed: int = 0) -> None:
         self.rig, self._seed = rig, seed
         self._faults: list[Fault] = []
-        self._structure = _Structure(rig, seed, self._faults)
-        pilot = _Structure(replace(rig, level=None, temperature=None), seed, [])
+        structure = _AmbientStructure if isinstance(rig.excitation, Ambient) else _Structure
+        self._structure = structure(rig, seed, self._faults)
+        pilot = structure(replace(rig, level=None, temperature=None), seed, [])
         healthy = pilot.advance(max(256, round(CALIBRATION_SECONDS * rig.rate)))
         self._scales = {name: (healthy[name].mean(), healthy[name].std()) for name in rig.channels}
         self._noise = {name: self._noise_of(name, n) for n, name in enumerate(rig.channels)}
@@ -181,6 +228,8 @@ class Simulation:
             links = tuple(str(n + 1) for n in range(len(self.rig.links)))
             require_known("link", str(fault.link), links)
             self._check_it_acts(fault)
+        if isinstance(fault, UnseenForce) and isinstance(self.rig.excitation, Ambient):
+            raise SimulationError("every force on a building is unseen already")
         if isinstance(fault, SensorFault):
             require_known("channel", fault.channel, self.rig.channels)
             rng = _generator(self._seed, _SENSOR_FAULT, len(self._sensors))
@@ -190,6 +239,8 @@ class Simulation:
 
     def _check_it_acts(self, change: Change) -> None:
         """A rehearsal in which nothing happens would pass for a missed alert."""
+        if isinstance(self.rig.excitation, Ambient):
+            require_known("term of a building", change.term, ("a", "v", "x"))
         given = {name for name, value in self.rig.links[change.link - 1].items() if value}
         given |= {f.term for f in self._faults if isinstance(f, Change) and f.link == change.link}
         if not change.add and change.term not in given:

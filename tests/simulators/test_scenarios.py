@@ -40,8 +40,13 @@ def test_a_scenario_raises_what_it_advertises(name):
     faults = scenario.faults if scenario.alert else ()
 
     assert monitor.baseline or scenario.seconds < 60
-    named = [(a.kind, a.term and a.location, a.term, a.parameter, a.channel) for a in fired]
+    named = [
+        (a.kind, (a.term or a.mode) and a.location, a.term, a.parameter, a.channel) for a in fired
+    ]
     told = [f"{alert.time:g} s: {alert.message}" for alert in fired]
-    assert named == [(scenario.alert, *blame(fault)) for fault in faults], told
+    if scenario.alert == "modal_change":
+        assert named == [(scenario.alert, blame(faults[0])[0], None, None, None)], told
+    else:
+        assert named == [(scenario.alert, *blame(fault)) for fault in faults], told
     assert all(alert.time > fault.at for alert, fault in zip(fired, faults, strict=True)), told
     assert len(monitor.firing) == sum(fault.until is None for fault in faults), told

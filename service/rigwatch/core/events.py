@@ -118,7 +118,7 @@ class BaselineEvent:
 
     def to_json(self) -> Json:
         equations = {location: each.to_json() for location, each in self.equations.items()}
-        modes = [each.to_json() for each in self.modes or modes_of(self.equations)]
+        modes = [each.to_json() for each in self.modes]
         public = {"equations": equations, "warnings": list(self.warnings), "modes": modes}
         return {"event": "baseline", **_present(self), **public}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rigwatch.core.samples import Block, spans_of
-from rigwatch_sim import Simulation
+from rigwatch_sim import Ambient, Simulation
 
 
 def simulated_blocks(simulation: Simulation, seconds: float, start: float) -> Iterator[Block]:
@@ -13,7 +13,8 @@ def simulated_blocks(simulation: Simulation, seconds: float, start: float) -> It
 
     A second that is wholly lost gives an empty block, so that its reader can keep pace and stop.
     """
-    for channels in simulation.stream(seconds):
+    step = 10.0 if isinstance(simulation.rig.excitation, Ambient) else 1.0
+    for channels in simulation.stream(seconds, step):
         block = Block(start + float(channels.pop("time")[0]), simulation.rig.rate, channels)
         kept = np.isfinite(channels[simulation.rig.channels[0]])
         for first, stop in spans_of(kept) or [[len(block), len(block)]]:

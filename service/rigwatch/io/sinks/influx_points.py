@@ -13,7 +13,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.models.equation import written
 
 ALERT_TAGS = ("kind", "state", "location", "term", "parameter", "channel")
-ALERT_FIELDS = ("id", "severity", "message", "value", "baseline", "std", "since")
+ALERT_FIELDS = ("id", "severity", "message", "value", "baseline", "std", "since", "mode")
 
 
 class InfluxPoint(NamedTuple):
@@ -81,7 +81,20 @@ def _coefficients(window: WindowEvent) -> Iterator[InfluxPoint]:
             yield InfluxPoint("coefficient", tags, each.to_json() | {"drift": drift})
 
 
+def _modes(window: WindowEvent) -> Iterator[InfluxPoint]:
+    """While a baseline is learnt, modes are numbered by rank. After that, only its own are kept."""
+    for rank, mode in enumerate(window.modes, 1):
+        if number := mode.number or (rank if window.status == "learning" else None):
+            fields = mode.to_json() | {f"shape_{name}": each for name, each in mode.shape.items()}
+            drift = 100 * (mode.frequency / mode.baseline - 1) if mode.baseline else None
+            fields |= {"mode": None, "shape": None, "drift": drift}
+            yield InfluxPoint(
+                "mode", {"mode": str(number)}, fields | {"temperature": window.temperature}
+            )
+
+
 WINDOW_POINTS: tuple[Callable[[WindowEvent], Iterator[InfluxPoint]], ...] = (
     _verdict,
     _coefficients,
+    _modes,
 )

@@ -34,7 +34,7 @@ def modes_of_recordings(
         )
     if any(motion_channels(block.channels) != names for block in blocks):
         raise InputError("recordings can be pooled only if they have the same channels")
-    if any(abs(block.rate / blocks[0].rate - 1) > SAME_RATE for block in blocks):
+    if not np.allclose([block.rate for block in blocks], blocks[0].rate, rtol=1e-3, atol=0):
         raise InputError("modes are found at one rate, and these samples have several")
     require_within_limit(len(names), sum(map(len, blocks)))
     try:
