@@ -53,6 +53,8 @@ class BurstState:
         is_tail = not begins and 2 * ends < len(present)
         if is_tail and last and last[0] == number - 1 and 2 * count < last[1]:
             return True
+        if is_tail and not last:
+            self.deferred = timeline.grid.oldest  # The very first piece made no window of its own.
         self.analysed = number, count
         return False
 
@@ -60,7 +62,7 @@ class BurstState:
 def span_of(timeline: Timeline, number: int, deferred: int | None = None) -> tuple[int, int]:
     """The first and stop index of the samples to analyse for the window that hop `number` ends."""
     first, stop = timeline.edge(number - timeline.window / timeline.hop), timeline.edge(number)
-    joins = deferred is not None and 0 < first - deferred <= (stop - first) // 2
+    joins = deferred is not None and 0 < first - deferred < stop - first
     return deferred if deferred is not None and joins else first, stop
 
 

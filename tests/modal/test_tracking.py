@@ -1,0 +1,129 @@
+"""Timelines of modes through the monitor."""
+
+import numpy as np
+import pytest
+
+from rigwatch.core.analyses.modal.matching import Track, match
+from rigwatch.core.events import AlertEvent, WindowEvent
+from rigwatch.core.models.modes import Mode
+from rigwatch.core.monitor import Monitor
+from rigwatch.core.samples import Block
+from rigwatch.core.settings import RigSettings
+from tests.modal.structures import FREQUENCIES, HOUR, RATE, SHAPES, hourly, named, response
+
+CHANNELS = list(named(SHAPES))
+DAYS = 15 + 5 * np.sin(np.arange(400) * np.pi / 12)
+
+
+def watch(blocks, window, learn, **settings):
+    settings = RigSettings(analysis="modal", window=window, baseline=learn * window, **settings)
+    monitor = Monitor("deck", settings)
+    events = [event for block in blocks for event in monitor.feed(block)] + monitor.flush()
+    windows = [each for each in events if isinstance(each, WindowEvent)]
+    return windows, [each for each in events if isinstance(each, AlertEvent)]
+
+
+def spell(hours, first, stop, factors):
+    return np.where((np.arange(hours) >= first) & (np.arange(hours) < stop), np.c_[factors], 1).T
+
+
+def test_a_change_smaller_than_the_weather_fires_once_and_resolves_once():
+    block = hourly(np.random.default_rng(0), DAYS[:130], spell(130, 80, 110, [1, 0.99, 0.997]))
+    windows, (fired, resolved) = watch([block], HOUR, 48)
+    assert (fired.kind, fired.mode, fired.location) == ("modal_change", 2, None)
+    assert 80 * HOUR < fired.time <= 84 * HOUR and fired.since == 80 * HOUR
+    assert fired.value / fired.baseline == pytest.approx(0.99, abs=0.002)
+    assert resolved.state == "resolved" and 110 * HOUR < resolved.time <= 116 * HOUR
+    assert [windows[at].status for at in (70, 100, 125)] == ["healthy", "changed", "healthy"]
+
+
+def test_one_wrong_window_and_absent_modes_raise_nothing():
+    block = hourly(np.random.default_rng(1), DAYS[:100], spell(100, 60, 61, [0.8, 1, 1]))
+    block.channels["frequency_2"][70:90] = np.nan
+    windows, alerts = watch([block], HOUR, 48)
+    assert not alerts and {each.status for each in windows[48:]} == {"healthy"}
+    assert [mode.number for mode in windows[80].modes] == [1, 3]
+
+
+def test_a_frost_is_not_judged_the_first_time_and_is_the_second():
+    frost = 10 - 16 * np.sin(np.linspace(0, np.pi, 70))
+    temperatures = np.r_[DAYS[:48], frost, DAYS[:12], frost, frost]
+    block = hourly(np.random.default_rng(2), temperatures, spell(270, 230, 270, [0.98] * 3))
+    windows, alerts = watch([block], HOUR, 48)
+    assert (windows[83].status, windows[165].status) == ("low_excitation", "healthy")
+    assert "outside" in windows[83].reason
+    assert 230 * HOUR < alerts[0].time <= 236 * HOUR and len({each.id for each in alerts}) == 1
+
+
+def test_a_large_loss_shows_at_a_temperature_never_seen():
+    temperatures = np.r_[DAYS[:48], np.full(20, 30)]
+    block = hourly(np.random.default_rng(3), temperatures, spell(68, 58, 68, [0.85] * 3))
+    _, (fired, *_) = watch([block], HOUR, 48)
+    assert fired.time == 60 * HOUR and fired.severity == "critical"
+
+
+def test_a_change_below_min_change_is_no_alert():
+    block = hourly(np.random.default_rng(4), DAYS[:70], spell(70, 55, 70, [0.99, 1, 1]))
+    assert watch([block], HOUR, 48)[1]
+    assert not watch([block], HOUR, 48, min_change={"frequency_1": 0.03})[1]
+
+
+def test_a_lost_thermometer_is_a_sensor_fault():
+    block = hourly(np.random.default_rng(5), DAYS[:60])
+    block.channels["temperature"][52:] = np.nan
+    windows, (fired,) = watch([block], HOUR, 48)
+    assert (fired.kind, fired.channel, windows[-1].status) == (
+        "sensor_fault",
+        "temperature",
+        "bad_data",
+    )
+
+
+def test_modes_keep_their_identity_when_they_cross_or_one_is_absent():
+    tracks = [Track(f, 0.01, shape) for f, shape in zip([2, 4, 4.1], SHAPES, strict=True)]
+    first, second, third = (dict(zip(CHANNELS, shape, strict=True)) for shape in SHAPES)
+    crossed = [Mode(3.95, damping=0.01, shape=third), Mode(4.15, damping=0.01, shape=second)]
+    assert match(tracks, crossed, CHANNELS) == {1: 1, 2: 0}
+    tone = Mode(2.0, damping=0.0, damping_std=1e-4, shape=first)
+    assert match(tracks, [tone], CHANNELS) == {}
+
+
+def stretches(seed, count, spoil=lambda index, values: values, every=60.0, start=0.0):
+    rng = np.random.default_rng(seed)
+    values = (spoil(i, response(rng, 60)) for i in range(count))
+    return [Block(start + i * every, RATE, named(each)) for i, each in enumerate(values)]
+
+
+@pytest.mark.parametrize(
+    ("misread", "words"),
+    [
+        (lambda y: np.random.default_rng(0).normal(size=len(y)), "no longer follows"),
+        (np.ones_like, "stuck"),
+    ],
+)
+def test_a_failed_sensor_is_named_and_the_others_are_judged(misread, words):
+    def spoil(index, values):
+        return [values[0], misread(values[1]), values[2]] if index >= 11 else values
+
+    windows, (fired,) = watch(stretches(6, 15, spoil), 60, 10)
+    assert (fired.kind, fired.channel) == ("sensor_fault", "acceleration_2")
+    assert words in fired.message and windows[-1].status == "healthy"
+    assert [mode.number for mode in windows[-1].modes] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("start", [0, 15, 45])
+def test_each_burst_is_one_window_wherever_the_grid_cuts_it(start):
+    windows, alerts = watch(stretches(7, 5, every=360, start=start), 60, 10)
+    assert not alerts and len(windows) in (4, 5) and np.diff([w.time for w in windows]).min() == 360
+    for window in windows:
+        assert [mode.frequency for mode in window.modes] == pytest.approx(FREQUENCIES, rel=0.03)
+
+
+def test_a_restart_from_any_snapshot_changes_nothing():
+    settings = RigSettings(analysis="modal", window=HOUR, baseline=24 * HOUR)
+    block = hourly(np.random.default_rng(8), DAYS[:50], spell(50, 35, 50, [0.98] * 3))
+    monitor, events = Monitor("deck", settings), []
+    for row in range(50):
+        events += monitor.feed(block.cut(row, row + 1))
+        monitor, _ = Monitor.restore("deck", settings, monitor.snapshot())
+    assert events == Monitor("deck", settings).feed(block) and monitor.firing
