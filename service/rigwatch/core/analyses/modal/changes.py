@@ -30,13 +30,15 @@ WINDOWS_TO_CONFIRM, MOST_UNCONFIRMED = 3, 2400
 class Change:
     """A departure that has been confirmed: when it began, and each mode's change at that time.
 
-    `mode` is the track that its alert quotes, and `storey` counts from 0.
+    `mode` is the track that its alert quotes, and `storey` counts from 0. It stays as the alert
+    first gave it, since databases key an alert by its location; only the message may name another.
     """
 
     since: float
     first_seen: Array
     mode: int
     storey: int | None = None
+    named: int | None = None  # the storey that was last found to fit
 
 
 @dataclass
@@ -121,14 +123,16 @@ def _confirmed(
     assert baseline.model
     rows = recent.rows(slice(detection.onset(baseline.model, recent), None))
     departure, shares = Departure.of(baseline.model, rows), _shares(baseline, settings.mass)
-    is_large = np.abs(departure.change).max() > CRITICAL
-    may_wait = shares is not None and len(rows) < WINDOWS_TO_LOCATE and not is_large
-    if may_wait and shares is not None and not detection.locate(departure, shares):
+    located = None if shares is None else detection.locate(departure, shares)
+    may_wait = len(rows) < WINDOWS_TO_LOCATE and np.abs(departure.change).max() < CRITICAL
+    if may_wait and shares is not None and not located:
         return None
     first_seen = np.zeros(rows.values.shape[1])
     first_seen[strongest.modes] = strongest.change
     since = float(rows.times[0]) - settings.window
-    return Change(since, first_seen, departure.modes[departure.clearest])
+    return Change(
+        since, first_seen, departure.modes[departure.clearest], located[0] if located else None
+    )
 
 
 def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings) -> Finding:
@@ -141,7 +145,6 @@ def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings)
         change.mode = now.modes[now.clearest]
     shares = _shares(baseline, settings.mass)
     located = None if shares is None else detection.locate(now, shares)
-    change.storey = located[0] if located else change.storey
 
     mode, at = (
         baseline.modes_at(float(rows.temperatures[-1]))[change.mode],
@@ -156,8 +159,10 @@ def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings)
     if others := [baseline.number_of(i) for i in sigmas if sigmas[i] > 3 and i != change.mode]:
         message += f" Mode{'s' * (len(others) > 1)} {', '.join(map(str, others))} moved too."
     if located:
-        storey, size = located
-        message += f" The pattern is that of storey {storey + 1}, whose stiffness {_moved(size)}"
+        change.named, size = located
+        message += (
+            f" The pattern is that of storey {change.named + 1}, whose stiffness {_moved(size)}"
+        )
         message += f" about {abs(size):.1%}."
     elif shares is not None and change.storey is None:
         message += " No one storey explains it."
@@ -172,7 +177,7 @@ def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings)
         baseline=mode.frequency,
         value=value,
         std=std,
-        cause=f"{change.mode} {change.storey}",
+        cause=f"{change.mode} {change.named}",
         tolerance=3 * std,
         mode=mode.number,
     )

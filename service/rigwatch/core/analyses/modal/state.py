@@ -37,7 +37,7 @@ _SCHEMA: Schema = {
         "seen bends coefficients inverse_gram ranges scatter fast slow long_run reported freedom"
     ),
     ChangeState: RecordSchema("recent unconfirmed agreed cold_at change findings"),
-    Change: RecordSchema("since first_seen mode storey"),
+    Change: RecordSchema("since first_seen mode storey named"),
     BurstState: RecordSchema("deferred analysed"),
 }
 MODAL_FORMAT = SnapshotFormat(ModalState, VERSION, {**SHARED, **_SCHEMA}, "a rig's stored state")

@@ -66,7 +66,12 @@ def _tone_offset(lines: Complex, coverage: Complex) -> float | None:
     far = rest[distance >= 2 * NEAR].mean()
     if abs(amplitude * mask.sum()) ** 2 < LINE_TO_NEAR * near:
         return None
-    is_tone = near < SKIRTS * far or is_steady(np.abs(envelope[mask > 0.8]))
+    # On a lightly damped mode a tone has skirts too, but its amplitude and phase barely move.
+    # A phase that wanders by itself is left to `wandering_carrier`.
+    turned = demodulated[mask > 0.8] / amplitude
+    is_tone = near < SKIRTS * far or (
+        is_steady(turned.real) and turned.imag.std() < min(3 * turned.real.std(), STEADY)
+    )
     return float(offset) if is_tone else None
 
 
