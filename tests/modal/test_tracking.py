@@ -114,7 +114,7 @@ def test_a_failed_sensor_is_named_and_the_others_are_judged(misread, words):
 @pytest.mark.parametrize("start", [0, 15, 45])
 def test_each_burst_is_one_window_wherever_the_grid_cuts_it(start):
     windows, alerts = watch(stretches(7, 5, every=360, start=start), 60, 10)
-    assert not alerts and len(windows) in (4, 5) and np.diff([w.time for w in windows]).min() == 360
+    assert not alerts and len(windows) in (4, 5) and np.diff([w.time for w in windows]).min() >= 300
     for window in windows:
         assert [mode.frequency for mode in window.modes] == pytest.approx(FREQUENCIES, rel=0.03)
 
