@@ -1,8 +1,10 @@
 """Recordings through the core: identified whole, or replayed through the daemon's own monitor."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from rigwatch.config import RigConfig
@@ -16,7 +18,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
 from rigwatch.core.models.elements import Element
 from rigwatch.core.monitor import Monitor
-from rigwatch.core.samples import Block
+from rigwatch.core.samples import Block, is_date
 from rigwatch.core.settings import RigSettings
 from rigwatch.io.recordings import ReadLog, read_blocks, read_recording
 
@@ -57,6 +59,64 @@ def replay_file(
 def replay_whole(job: tuple[Path, str, RigConfig]) -> tuple[list[Event], ReadLog]:
     """`replay_file`, as work that can be sent to a cluster."""
     return list(replay_file(*job, log=(log := ReadLog()))), log
+
+
+def replay_joined(
+    paths: Sequence[Path],
+    rig: str,
+    settings: RigConfig,
+    on_progress: Callable[[float], None] = lambda _: None,
+    logs: dict[Path, ReadLog] | None = None,
+) -> Iterator[Event]:
+    """The events of several files as one history of one rig. `logs` gets one for each file.
+
+    Every file is read once before the first event, so that a bad one is refused at once.
+    """
+    spans = {}
+    for done, path in enumerate(dict.fromkeys(paths), 1):
+        times = [(block.start, block.end) for block in read_blocks(path, settings)]
+        spans[path] = times[0][0], times[-1][1]
+        on_progress(done / len(paths) / 4)
+    shifts = _joining_shifts(spans, settings)
+
+    def blocks() -> Iterator[Block]:
+        for done, (path, shift) in enumerate(shifts.items(), 1):
+            log = ReadLog() if logs is None else logs.setdefault(path, ReadLog())
+            for index, block in enumerate(read_blocks(path, settings, log=log)):
+                if not index:
+                    with _about(path):
+                        _refuse_at_once(block, settings)
+                yield replace(block, start=block.start + shift)
+            on_progress((1 + 3 * done / len(shifts)) / 4)
+
+    return replay_blocks(blocks(), rig, settings, ", ".join(map(str, shifts)))
+
+
+def _joining_shifts(
+    spans: Mapping[Path, tuple[float, float]], settings: RigSettings
+) -> dict[Path, float]:
+    """The files in time order, each with the seconds to add to its times.
+
+    Files whose times do not overlap keep them. Files without dates that do overlap, as when each
+    starts at 0, follow one another in the order given, at least a window apart.
+    """
+    dated = [path for path, (start, _) in spans.items() if is_date(start)]
+    if dated and (undated := [path for path in spans if path not in dated]):
+        raise InputError(
+            f"{dated[0]} has dates and {undated[0]} has none, so they cannot be put in order"
+        )
+    ordered = sorted(spans, key=spans.__getitem__)
+    overlapping = [(a, b) for a, b in pairwise(ordered) if spans[b][0] < spans[a][1] - settings.hop]
+    if not overlapping:
+        return dict.fromkeys(ordered, 0.0)
+    if dated:
+        first, second = overlapping[0]
+        raise InputError(f"{first} and {second} overlap in time, so they are not of one rig")
+    shifts, free_from = {}, 0.0
+    for path, (start, end) in spans.items():
+        shifts[path] = free_from - start
+        free_from = settings.hop * math.ceil((end + shifts[path] + settings.window) / settings.hop)
+    return shifts
 
 
 def replay_blocks(

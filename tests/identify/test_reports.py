@@ -1,5 +1,7 @@
 """The pages of `identify` and `replay`, in a real browser."""
 
+import re
+
 from playwright.sync_api import expect
 
 from rigwatch_sim import Change, rigs, simulate
@@ -22,12 +24,13 @@ def test_both_pages_draw_every_plot_with_no_error_and_no_outside_request(tmp_pat
     saved(NAME, recorded("END_STOP", 2))
     saved("other.csv", recorded("END_STOP", 0.5, seed=1))
     run("identify", NAME, "--library=default,gap", "--validate=other.csv", "--report=found.html")
-    saved(NAME, simulate(rigs.END_STOP, 20, [Change("gap", factor=1.2, at=13)]))
+    widening = simulate(rigs.END_STOP, 20, [Change("gap", factor=1.2, at=13)])
+    saved(NAME, widening | {"time": widening["time"] + 1_767_607_200})
     run("replay", NAME, "--library=default,gap", "--window=2", "--baseline=8", "--report=seen.html")
 
     with chromium() as browser:
         for file, titles, tables in (("found.html", IDENTIFIED, 2), ("seen.html", REPLAYED, 1)):
-            tab = Tab(browser, tmp_path.as_uri(), file, viewport=PHONE)
+            tab = Tab(browser, tmp_path.as_uri(), file, viewport=PHONE, timezone_id="Asia/Tokyo")
             page = tab.page
             expect(page.locator("h1")).to_have_text(NAME)
             # A window that straddles the change may add a term of its own.
@@ -40,7 +43,12 @@ def test_both_pages_draw_every_plot_with_no_error_and_no_outside_request(tmp_pat
             assert page.locator("img, .modebar [data-title*=Share]").count() == 0
             assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
             assert (tab.errors, tab.requests) == ([], [page.url])
+            expect(page.locator(".equation + .note")).to_contain_text("x is displacement")
+            expect(page.locator("h2")).to_have_text(["Validation on other.csv"] * (tables - 1))
 
+        expect(page.locator("td").first).to_contain_text("2026-01-05 10:00:1")
+        for plot in page.locator("figure").all():
+            expect(plot.locator(".xtick").first).to_have_text(re.compile("10:00:.*Jan 5, 2026"))
         expect(page.locator("td").last).to_contain_text("The gap in the end-stop stiffness rose")
         shaded = page.locator("figure:has(.shapelayer path) h3")
         expect(shaded).to_have_text(["The gap of gap(x)"])

@@ -14,11 +14,12 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from rigwatch.cli import demo_run
 from rigwatch.cli.demo_run import DemoPrinter, DemoRigs
-from rigwatch.core.errors import InputError
 from rigwatch.core.events import BaselineEvent
 from tests.servers import wait_for
 from tests.web.browser import Tab, chromium
+from tests.web.fake import FakeFleet, call
 
 
 @contextmanager
@@ -68,6 +69,7 @@ def test_an_offset_and_a_fault_from_the_page_become_alerts_and_ctrl_c_leaves_not
             tab = Tab(browser, page, "#rig=spring")
             tab.page.get_by_role("button", name="Freeze the load cell").click()
             expect(tab.page.locator(".alert")).to_contain_text("force channel is stuck")
+            expect(tab.page.get_by_role("button", name="Freeze the load cell")).to_be_disabled()
             assert tab.errors == []
         read_until(process, r"spring +firing sensor_fault")
         os.killpg(process.pid, signal.SIGINT)
@@ -109,16 +111,31 @@ def test_a_daemon_that_is_behind_still_tells_the_story_in_order():
     assert [line.split()[0] for line in said] == ["25", "45", "50"]
 
 
-def test_every_button_acts_once_until_the_repair():
+def test_every_button_acts_once_until_the_repair_and_says_so():
     said = []
-    bench = DemoRigs(0.0, lambda rig, at, words: said.append(words))
+    rigs = DemoRigs(0.0, lambda rig, at, words: said.append(words))
+
+    def press(rig, fault):
+        request = {"method": "POST", "url": "/api/fault", "json": {"rig": rig, "fault": fault}}
+        return call(FakeFleet([]), request, faults=rigs).status_code
+
     for rig in ("axis", "slider", "spring"):
         said.clear()
-        blocks, buttons = bench.blocks(rig), bench.choices(rig)
+        blocks, buttons = rigs.blocks(rig), rigs.choices(rig)
         *faults, repair = buttons
-        for fault in [*faults, *faults, repair, faults[0]]:
-            asyncio.run(bench.inject(rig, fault))
+        answers = [press(rig, each) for each in (repair, *faults, faults[0], repair, faults[0])]
+        assert answers == [409, *[204] * len(faults), 409, 204, 204]
         assert [block.start for block in itertools.islice(blocks, 3)] == [0, 1, 2]
         assert said == [*buttons.values(), buttons[faults[0]]]
-    with pytest.raises(InputError):
-        asyncio.run(bench.inject("axis", "crack"))
+    assert press("axis", "crack") == 404
+
+
+@pytest.mark.parametrize("pressed", [[], ["crack"]])
+def test_the_script_leaves_alone_a_rig_that_a_person_has_broken(monkeypatch, pressed):
+    monkeypatch.setattr(demo_run, "_SCRIPT", {("slider", 2): "friction", ("slider", 3): "repair"})
+    said = []
+    rigs = DemoRigs(0.0, lambda rig, at, words: said.append(words))
+    for fault in pressed:
+        asyncio.run(rigs.inject("slider", fault))
+    list(itertools.islice(rigs.blocks("slider"), 5))
+    assert said == [rigs.choices("slider")[each] for each in pressed or ["friction", "repair"]]

@@ -130,10 +130,13 @@ class FakeFleet:
     def __init__(self, rigs):
         self.rigs = {each.summary.name: each for each in rigs}
         self.parts = {"broker": None, "state": None}
-        self.changes = []
+        self.changes, self.compiling = [], False
 
     async def readiness(self):
         return self.parts
+
+    async def is_compiling(self):
+        return self.compiling
 
     async def metrics(self):
         return b"rigwatch_up 1.0\n"
@@ -174,6 +177,9 @@ class FakeFleet:
 
     def choices(self, rig):
         return {"crack": "Open a crack", "repair": "Repair"}
+
+    def refused(self, rig):
+        return {"crack": "It is cracked"} if ("fault", rig, "crack") in self.changes else {}
 
     async def inject(self, rig, fault):
         self.changes.append(("fault", rig, fault))

@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from rigwatch_sim import Change
@@ -10,9 +11,7 @@ from tests.web.fake import MARKUP
 from tests.web.live import PATIENT, Feed
 
 
-def test_a_fault_is_seen_acknowledged_kept_through_a_restart_and_accepted(
-    visit, mosquitto, tmp_path
-):
+def test_a_fault_is_seen_acknowledged_kept_through_a_kill_and_accepted(visit, mosquitto, tmp_path):
     with Daemon(tmp_path, mosquitto, {MARKUP: PATIENT, "spare": {"silence": 1}}) as daemon:
         tab = visit(daemon.url)
         page, rig = tab.page, Feed(daemon, MARKUP, round(time.time()) - 100)
@@ -36,7 +35,8 @@ def test_a_fault_is_seen_acknowledged_kept_through_a_restart_and_accepted(
         expect(alert.get_by_role("button", name="Acknowledged")).to_be_visible()
         assert tab.errors == []
 
-        assert daemon.stop() == 0
+        past = daemon.rig(MARKUP)["history"]["terms"]["0-1"]["x"]["value"]
+        daemon.kill()
         expect(page.get_by_role("alert")).to_contain_text("This is how things stood")
         expect(page.get_by_role("button", name="Rebaseline…")).to_be_disabled()
         daemon.settings["rigs"][MARKUP] = PATIENT | {"silence": 1}
@@ -49,6 +49,17 @@ def test_a_fault_is_seen_acknowledged_kept_through_a_restart_and_accepted(
         expect(page.get_by_role("alert")).to_be_empty()
         expect(alert.get_by_role("button", name="Acknowledged")).to_be_visible()
         tab.expected += ["ERR_CONNECTION", "ERR_EMPTY_RESPONSE", "503"]
+
+        # A page that is loaded afresh draws every window from before the kill.
+        page.reload()
+        stiffness = page.get_by_label("stiffness over time", exact=True).element_handle()
+        drawn = page.wait_for_function("(plot) => plot.data?.[3].y", arg=stiffness).json_value()
+        assert drawn == past and len(past) == 37
+        assert (past[0], past[-1]) == pytest.approx((10_000, 9500), rel=0.01)
+        marks = page.get_by_label("The status over time").evaluate(
+            "(plot) => plot.data.at(-1).text"
+        )
+        assert "Stiffness fell" in marks[0] and "Acknowledged" in marks[0]
 
         page.get_by_role("button", name="Rebaseline…").click()
         page.get_by_role("button", name="Rebaseline", exact=True).click()

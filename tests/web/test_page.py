@@ -71,7 +71,7 @@ def test_an_alert_is_worked_through_from_the_keyboard(visit, serve, fleet):
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="press")).to_be_focused()
-    expect(page.locator(".alert dd")).to_contain_text(["x", "10,000", "9,800.0 ± 4.0", "−2.0%"])
+    expect(page.locator(".alert dd")).to_contain_text(["x", "10,000", "9,800 ± 4", "−2.0%"])
 
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
@@ -143,9 +143,9 @@ def test_a_gap_that_drifts_is_marked_and_plotted_in_place_of_its_coefficient(vis
     page = visit(serve().url, "#rig=stop").page
     expect(page.locator(".alert h2")).to_have_text("The gap rose 2.5%.")
     expect(page.locator(".advice")).to_have_text("Look at the stop.")
-    expect(page.locator("tr[data-severity] > *")).to_contain_text(["Its gap", "0.005000"])
+    expect(page.locator("tr[data-severity] > *")).to_contain_text(["Its gap", "0.005 ±"])
     page.wait_for_function(ALL_DRAWN)
-    assert set(page.get_by_label("its gap over time").evaluate("(e) => e.data[3].y")) == {0.005}
+    assert set(page.get_by_label("gap of the").evaluate("(e) => e.data[3].y")) == {0.005}
     stiffness = page.get_by_label("stiffness over time", exact=True)
     low, high = stiffness.evaluate("(e) => e.layout.yaxis.range")
     assert 9800 < low < 9970 < 10_030 < high < 10_200, "One wild window must not flatten the rest"
@@ -159,7 +159,7 @@ def test_an_offset_changes_by_an_amount_and_a_vanished_term_falls_to_nothing(vis
     before, after = {"v": 200.0, "sgn(v)": 20.0, "1": -3.1}, {"v": 200.0, "1": -0.1}
     fleet.rigs = {"axis": rig("axis", before, after, [moved])}
     page = visit(serve().url, "#rig=axis").page
-    expect(page.locator(".alert dd")).to_contain_text(["−3.100", "+3.00"])
+    expect(page.locator(".alert dd")).to_contain_text(["Force offset", "−3.1", "+3"])
     expect(page.get_by_role("row", name="Coulomb friction")).to_contain_text("gone")
     page.wait_for_function(ALL_DRAWN)
     friction = page.get_by_label("Coulomb friction over time")

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -61,41 +62,57 @@ _SCRIPT = {("axis", 45): "offset", ("slider", 90): "friction", ("slider", 140): 
 
 
 class DemoRigs:
-    """The simulated rigs. It serves the live page as its `FaultInjector`."""
+    """The simulated rigs. It is the live page's `FaultInjector`.
+
+    A fault is either present or not. Once a person has pressed a button of a rig, the script
+    leaves that rig alone.
+    """
 
     def __init__(self, start: float, on_fault: Callable[[str, float, str], None]) -> None:
         self._start, self._on_fault = start, on_fault
-        self._asked: dict[str, SimpleQueue[str]] = {rig: SimpleQueue() for rig in _RIGS}
         self._simulations = {rig: Simulation(SCENARIOS[_RIGS[rig][0]].rig) for rig in _RIGS}
+        self._pending: dict[str, SimpleQueue[str]] = {rig: SimpleQueue() for rig in _RIGS}
+        self._present: dict[str, frozenset[str]] = dict.fromkeys(_RIGS, frozenset())
+        self._scripted = set(_RIGS)
+        self._lock = threading.Lock()
 
     def choices(self, rig: str) -> Mapping[str, str]:
         if rig not in _RIGS:
             return {}
         return {name: _FAULTS[name][0] for name in _RIGS[rig][1]} | {REPAIR: "Repair the rig"}
 
+    def refused(self, rig: str) -> Mapping[str, str]:
+        if present := self._present.get(rig):
+            return dict.fromkeys(present, "The rig already has this fault. Repair it first")
+        return {REPAIR: "The rig has no fault to repair"}
+
     async def inject(self, rig: str, fault: str) -> None:
         if fault not in self.choices(rig):
             raise InputError(f"rig {rig!r} cannot be given the fault {fault!r}")
-        self._asked[rig].put(fault)
+        with self._lock:
+            if why := self.refused(rig).get(fault):
+                raise InputError(why)
+            self._scripted.discard(rig)
+            self._request(rig, fault)
 
     def blocks(self, rig: str) -> Iterator[Block]:
-        """The rig's samples, without end. Faults are made here, in their reader's thread."""
-        simulation, asked, present = self._simulations[rig], self._asked[rig], set[str]()
+        """The rig's samples, without end. Faults are applied here, in their reader's thread."""
+        simulation, pending = self._simulations[rig], self._pending[rig]
         for block in simulated_blocks(simulation, math.inf, self._start):
             yield block
-            if scripted := _SCRIPT.get((rig, round(simulation.time))):
-                asked.put(scripted)
-            while not asked.empty():
-                # A fault is there or not: pressing its button again does not pile it up.
-                if (name := asked.get()) in present:
-                    continue
-                if name == REPAIR:
+            with self._lock:
+                if rig in self._scripted and (name := _SCRIPT.get((rig, round(simulation.time)))):
+                    self._request(rig, name)
+            while not pending.empty():
+                if (name := pending.get()) == REPAIR:
                     simulation.repair()
-                    present.clear()
                 else:
                     simulation.inject(_FAULTS[name][1])
-                    present.add(name)
                 self._on_fault(rig, block.end, self.choices(rig)[name])
+
+    def _request(self, rig: str, fault: str) -> None:
+        self._present[rig] = frozenset() if fault == REPAIR else self._present[rig] | {fault}
+        self._pending[rig].put(fault)
 
 
 class DemoPrinter:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rigwatch.cli.flags import FILE, cluster_flag, located, report_flag, rig_flags, settings_from
-from rigwatch.cli.output import json_flag, print_json, progress, write_page
+from rigwatch.cli.output import json_flag, print_json, progress, say_when_compiling, write_page
 from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def command(
     from rigwatch.io.cluster import spread
     from rigwatch.offline import identify_files
 
+    say_when_compiling()
     _, settings = settings_from(flags)
     if len(settings) not in (1, len(files), len(files) + bool(held_out)):
         raise InputError(f"--mass is given {len(settings)} times, for {len(files)} files")
@@ -78,7 +79,7 @@ def command(
     if report:
         from rigwatch.report.equation import equation_page
 
-        write_page(report, equation_page(results))
+        write_page(report, equation_page(results, str(held_out or "")))
 
 
 def summary(found: "Identification | ModalResult", validation: "Validation | None") -> list[str]:

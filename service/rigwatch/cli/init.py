@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rigwatch.cli.flags import FILE, rig_flags, settings_from
-from rigwatch.cli.output import json_flag, print_json
+from rigwatch.cli.output import json_flag, print_json, say_when_compiling
 from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def command(file: Path, out: Path | None, as_json: bool, **flags: Any) -> None:
     """
     from rigwatch.config import check_rig_name
 
+    say_when_compiling()
     name, (settings, *_) = settings_from(flags)
     try:
         name = check_rig_name(name or re.sub(r"[^\w.-]+", "-", file.stem).strip("-.")[:60] or "rig")

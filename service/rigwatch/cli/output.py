@@ -1,6 +1,7 @@
 """What commands print: results on standard output, progress on standard error."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -43,6 +44,15 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
     ) as bar:
         task = bar.add_task(escape(label), total=1.0)
         yield lambda share: bar.update(task, completed=share)
+
+
+def say_when_compiling() -> None:
+    """For the rest of this command, explain on standard error a wait for the compiler."""
+    from rigwatch.io.compilation import COMPILING, CompilationWatch
+
+    # A progress bar redirects `sys.stderr`, to print above itself.
+    watch = CompilationWatch(lambda: click.echo(COMPILING, file=sys.stderr))
+    click.get_current_context().with_resource(watch)
 
 
 def describe(event: "Event") -> str:

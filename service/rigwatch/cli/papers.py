@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rigwatch.cli.output import json_flag, print_json
+from rigwatch.cli.output import json_flag, print_json, say_when_compiling
 
 if TYPE_CHECKING:
     from rigwatch.papers.study import Study
@@ -33,6 +33,7 @@ def command(studies: tuple[str, ...], data: Path | None, seed: int, as_json: boo
     """
     from rigwatch.papers import reproduce
 
+    say_when_compiling()
     for name in studies or STUDIES:
         study = reproduce(name, data, seed)
         if as_json:

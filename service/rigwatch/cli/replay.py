@@ -1,7 +1,7 @@
 """`rigwatch replay`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,38 +9,66 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rigwatch.cli.flags import FILE, cluster_flag, located, report_flag, rig_flags, settings_from
-from rigwatch.cli.output import describe, json_flag, print_json, progress, write_page
+from rigwatch.cli.output import (
+    describe,
+    json_flag,
+    print_json,
+    progress,
+    say_when_compiling,
+    write_page,
+)
 from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from rigwatch.core.events import Event
+    from rigwatch.io.recordings import ReadLog
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@click.option("--join", is_flag=True, help="Watch the files as one history, in time order.")
 @rig_flags
 @report_flag
 @cluster_flag
 @json_flag
 def command(
-    files: tuple[Path, ...], report: Path | None, cluster: str | None, as_json: bool, **flags: Any
+    files: tuple[Path, ...],
+    join: bool,
+    report: Path | None,
+    cluster: str | None,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Watch a recording as the daemon would, at full speed.
 
     The first seconds are taken as healthy; then each change raises an alert. Each file is
-    watched on its own.
+    watched on its own, unless --join is given.
 
     \b
     rigwatch simulate stiffness --out rig.csv
     rigwatch replay rig.csv --report rig.html
+    rigwatch replay --join logs/*.csv
     """
     from rigwatch.io.cluster import spread
     from rigwatch.io.recordings import ReadLog
-    from rigwatch.offline import replay_file, replay_whole
+    from rigwatch.offline import replay_file, replay_joined, replay_whole
 
+    say_when_compiling()
     name, (settings, *others) = settings_from(flags)
-    if others or (report and len(files) > 1):
-        raise InputError("replay takes --mass once, and --report with one file only")
+    if others or (report and len(files) > 1 and not join):
+        raise InputError(
+            "replay takes --mass once, and --report with one file only, or with --join"
+        )
+    if join:
+        if cluster:
+            raise InputError("--join watches the files in turn, so it cannot use --cluster")
+        title, logs = f"{len(files)} file{'s' * (len(files) > 1)}", dict[Path, ReadLog]()
+        with progress(title) as on_progress:
+            rig = name or files[0].absolute().parent.name or "rig"
+            joined = replay_joined(files, rig, settings, on_progress, logs)
+            lines, kept = _consume(joined, as_json, bool(report))
+        _finish(title, lines, logs, report, f"{rig}: {title}", kept)
+        return
     jobs = [(located(path, cluster), name or path.stem, settings) for path in files]
     remote = spread(replay_whole, jobs, cluster)
     for path, job in zip(files, jobs, strict=True):
@@ -48,19 +76,38 @@ def command(
             log = ReadLog()
             events: Iterable[Event]
             events, log = next(remote) if cluster else (replay_file(*job, on_progress, log), log)
-            if report:
-                events = kept = list(events)
-            lines = [] if as_json else [str(path), *timeline(events)]
-            for event in events if as_json else ():
-                print_json(event.to_json())
+            lines, kept = _consume(events, as_json, bool(report))
+        _finish(str(path), lines, {path: log}, report, path.name, kept)
+
+
+def _consume(
+    events: Iterable["Event"], as_json: bool, keep: bool
+) -> tuple[list[str], list["Event"]]:
+    """Print the events as JSON, or else return their timeline. With `keep`, return them too."""
+    kept = list(events) if keep else []
+    events = kept if keep else events
+    for event in events if as_json else ():
+        print_json(event.to_json())
+    return [] if as_json else timeline(events), kept
+
+
+def _finish(
+    heading: str,
+    lines: list[str],
+    logs: Mapping[Path, "ReadLog"],
+    report: Path | None,
+    title: str,
+    events: list["Event"],
+) -> None:
+    for path, log in logs.items():
         for warning in log.warnings:
             click.echo(f"Warning: {path}: {warning}.", err=True)
-        if lines:
-            click.echo("\n".join(lines))
-        if report:
-            from rigwatch.report.replay import replay_page
+    if lines:
+        click.echo("\n".join([heading, *lines]))
+    if report:
+        from rigwatch.report.replay import replay_page
 
-            write_page(report, replay_page(path.name, kept))
+        write_page(report, replay_page(title, events))
 
 
 def timeline(events: Iterable["Event"]) -> list[str]:
@@ -71,8 +118,8 @@ def timeline(events: Iterable["Event"]) -> list[str]:
     for event in events:
         if isinstance(event, WindowEvent):
             statuses[event.status] += 1
-            news, last = not last or last.status != event.status, event
-            if not news:
+            is_new_status, last = not last or last.status != event.status, event
+            if not is_new_status:
                 continue
         alerts += isinstance(event, AlertEvent) and event.state == "firing"
         when = _when(event.time)

@@ -30,6 +30,8 @@ def command(rig: str | None, url: str | None, config: Path | None, as_json: bool
     fleet = daemon.fleet()
     for part, why in fleet["problems"].items():
         click.echo(f"The daemon is not ready. {part}: {why}", err=True)
+    if fleet.get("compiling"):
+        click.echo("The daemon is compiling its numerical code, as it does once.", err=True)
     if not fleet["rigs"]:
         click.echo("The daemon has no rigs. `rigwatch init FILE` suggests one.", err=True)
     for each in [daemon.rig(rig)] if rig else fleet["rigs"]:
@@ -53,14 +55,19 @@ def _lines(rig: dict[str, Any], is_ready: bool) -> Iterator[str]:
     has_stopped = any(map(_stops_windows, rig["alerts"]))
     if rig["reason"] and not has_stopped:
         yield rig["reason"]
-    age = f"last seen {moment(rig['time'])}: " if has_stopped and rig["equations"] else ""
+    age = (
+        f"last seen {moment(rig['time'])} (sample time): "
+        if has_stopped and rig["equations"]
+        else ""
+    )
     for location, equation in rig["equations"].items():
         where = f"{location}: " if len(rig["equations"]) > 1 else ""
         yield f"{age}{where}{equation['text']}"
     for alert in rig["alerts"]:
         seen = ", acknowledged" if alert["acknowledged"] else ""
         yield f"{alert['severity']}{seen}: {alert['message']}"
-        yield f"  since {moment(alert['since'])}, id {alert['id']}"
+        clock = {"rig": " (sample time)", "daemon": " (daemon's clock)"}.get(alert.get("clock"), "")
+        yield f"  since {moment(alert['since'])}{clock}, id {alert['id']}"
 
 
 def _stops_windows(alert: dict[str, Any]) -> bool:

@@ -39,6 +39,7 @@ class ShardedFleet:
         self._config, self._outages = config, OutageAlerts(config)
         self._unwatched_causes: dict[str, str | None] = dict.fromkeys(self._last_seen)
         self._damage: list[tuple[str, str]] = []
+        self._is_compiling = False
 
     async def watch(self) -> None:
         """Keep track of the rigs that are not watched, and of damaged files, and tell of them."""
@@ -52,6 +53,7 @@ class ShardedFleet:
                 self._outages.update(
                     {rig: why for rig, why in causes.items() if why or self._is_running(rig)}
                 )
+                self._is_compiling = any(await self._ask_all("compiling"))
                 await self._notice_damage()
                 await asyncio.sleep(WATCH_S)
 
@@ -65,6 +67,9 @@ class ShardedFleet:
         for supervisor in self.supervisors:
             parts |= supervisor.problems
         return parts
+
+    async def is_compiling(self) -> bool:
+        return self._is_compiling
 
     async def metrics(self) -> bytes:
         answers, rigs = await asyncio.gather(self._ask_all("metrics"), self.summaries())

@@ -4,7 +4,7 @@ import asyncio
 import math
 import shutil
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from prometheus_client import Metric
@@ -23,6 +23,7 @@ from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.history.protocol import HistoryQuery, HistoryRange
+from rigwatch.io.compilation import COMPILING, CompilationWatch
 from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch.io.threads import task_group
@@ -56,6 +57,7 @@ class Shard:
         self._intake = MqttIntake(spec, store, router, metrics, self._fitter.wake)
         self._sink_workers = [SinkWorker(sink, store, metrics) for sink in sinks]
         self._new_events: list[Event] = []
+        self._compilation = CompilationWatch(lambda: log.info("compiling", why=COMPILING))
 
     async def load(self) -> None:
         def forward() -> dict[str, int]:
@@ -66,14 +68,17 @@ class Shard:
 
         sinks = [worker.sink for worker in self._sink_workers]
         depths = await commit(self._store, self._fitter.disk, forward)
-        await self._fitter.load()
+        with self._compilation:
+            await self._fitter.load()
         for name in sorted(depths.keys() - {sink.name for sink in sinks}):
             if depths[name]:
                 log.warning("no longer configured, so its events wait", part=name, n=depths[name])
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Work until `stopping`. Then stop each part in turn, from the broker's end."""
-        async with task_group() as tasks:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._compilation)
+            tasks = await stack.enter_async_context(task_group())
             intake = tasks.create_task(self._intake.run(), name="intake")
             fitting = tasks.create_task(self._fitter.run(), name="fitting")
             deliveries = [tasks.create_task(c.run(), name=c.sink.name) for c in self._sink_workers]
@@ -152,6 +157,10 @@ class Shard:
             metrics.start_sink(name)
             metrics.sink_up.labels(name).set(worker.outage.why is None)
         return metrics.collect()
+
+    async def compiling(self) -> list[int]:
+        """The shard's number, if it is compiling numerical code."""
+        return [self._spec.shard] if self._compilation.is_compiling else []
 
     async def summaries(self) -> list[RigSummary]:
         return [_summary(live) for live in self._fitter.live.values()]

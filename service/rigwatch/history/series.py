@@ -44,6 +44,11 @@ class Series(NamedTuple):
         }.get(self.kind, self.name)
 
     @property
+    def symbol(self) -> str:
+        """The term that it belongs to, if it belongs to one."""
+        return self.name if self.kind == "coefficient" else ""
+
+    @property
     def label(self) -> str:
         """A short name that is unique within a rig, such as `gap of gap(x) at 0-1`."""
         part = f"{self.parameter} of " if self.parameter else ""
@@ -72,6 +77,16 @@ def readings_of(event: Json) -> dict[Series, Reading]:
     return {series: reading for reader in READERS for series, reading in reader(event)}
 
 
+def series_of_alert(alert: Json) -> Series | None:
+    """The series that an alert is about, if it names one."""
+    name = alert.get("term") or ("mode" in alert and f"frequency_{alert['mode']}")
+    if not name:
+        return None
+    if name.startswith("frequency_"):
+        return Series("frequency", name)
+    return Series("coefficient", name, alert.get("location", ""), alert.get("parameter", ""))
+
+
 def fit_error_at(location: str) -> Series:
     """The series that has a value in every window with an equation at `location`."""
     return Series("fit_error", "nmse", location)
@@ -94,8 +109,10 @@ def _modes(event: Json) -> Readings:
     """A window's mode that matches none of the baseline's has no number, and so no series."""
     for position, mode in enumerate(event.get("modes", ()), 1):
         if number := mode.get("mode", position if event["event"] == "baseline" else None):
+            name = f"frequency_{number}"
             figures = (mode.get(key) for key in ("frequency", "frequency_std", "baseline"))
-            yield Series("frequency", f"frequency_{number}"), _reading(*figures)
+            detectable = event.get("detectable", {}).get("modes", {}).get(name)
+            yield Series("frequency", name), _reading(*figures, None, detectable)
             if "damping" in mode:
                 damping = _reading(mode["damping"], mode.get("damping_std"))
                 yield Series("damping", f"damping_{number}"), damping

@@ -6,14 +6,14 @@ from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
 from rigwatch.core.analyses.modal.identification import ModalResult
 from rigwatch.report.modes import modal_section
-from rigwatch.report.page import Section, Table, render, typeset
+from rigwatch.report.page import LAW_SYMBOLS, SYMBOLS, Section, Table, render, term_label, typeset
 from rigwatch.report.plots import free_run_plots, plots_of
 
 Identified = tuple[str, Identification | ModalResult, Validation | None]
 
 
-def equation_page(results: Sequence[Identified]) -> str:
-    """A page of each named result."""
+def equation_page(results: Sequence[Identified], validated_on: str = "") -> str:
+    """A page of each named result. `validated_on` names the recording of their validations."""
     sections = []
     for name, found, validation in results:
         if isinstance(found, ModalResult):
@@ -29,14 +29,20 @@ def equation_page(results: Sequence[Identified]) -> str:
             sections.append(Section(place, equations, tables=list(_tables(each)), plots=plots))
         if validation:
             plots = list(free_run_plots(validation._run)) if validation._run else []
-            sections.append(Section("Validation", notes=[str(validation)], plots=plots))
+            sections.append(
+                Section(
+                    f"Validation on {validated_on or 'other data'}",
+                    notes=[str(validation)],
+                    plots=plots,
+                )
+            )
     return render(results[0][0] if len(results) == 1 else f"{len(results)} recordings", sections)
 
 
 def _caption(whole: Identification, found: LinkIdentification) -> str:
-    symbols = "x is displacement, v velocity and a acceleration"
+    symbols = SYMBOLS
     if found.link.is_law:
-        symbols = "z is the hysteretic force, and v velocity"
+        symbols = LAW_SYMBOLS
     elif not whole.model.driven and whole.model.masses == (1.0,):
         symbols += "; coefficients are per unit mass"
     return f"{symbols}. It leaves {found.equation.nmse:.3g}% of the variance (NMSE)."
@@ -47,14 +53,21 @@ def _tables(found: LinkIdentification) -> Iterator[Table]:
     for name, term in found.equation.terms.items():
         chance = f"{term.probability:.2f}" if found.probabilities else ""
         interval = _interval(term.std) if term.std else "given"
-        rows.append([name, found.link.meaning(name), f"{term.value:.5g}", interval, chance])
+        rows.append(
+            [term_label(name), found.link.meaning(name), f"{term.value:.5g}", interval, chance]
+        )
         if term.parameter:
-            value, interval = f"{term.parameter_value:.4g}", _interval(term.parameter_std)
+            # As many digits as the equation above the table gives it.
+            digits = 3 if term.parameter == "exponent" else 4
+            value, interval = f"{term.parameter_value:.{digits}g}", _interval(term.parameter_std)
             rows.append(["", f"its {term.parameter}", value, interval, ""])
     header = ["Term", "Meaning", "Value", "95%", "Probability" * bool(found.probabilities)]
     yield Table("Coefficients", "In the units of the recording.", header, rows)
     if found.ranked:
-        models = [[", ".join(m.terms) or "none", f"{m.probability:.1%}"] for m in found.ranked]
+        models = [
+            [", ".join(map(term_label, m.terms)) or "none", f"{m.probability:.1%}"]
+            for m in found.ranked
+        ]
         note = "The sets of terms that the screening visited, apart from the mass."
         note += " No other was worth a visit." * (len(models) == 1)
         yield Table("Ranked models", note, ["Terms", "Probability"], models)

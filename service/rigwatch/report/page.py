@@ -13,10 +13,13 @@ from plotly import graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from rigwatch.core.models.equation import Equation
+from rigwatch.core.models.terms import OFFSET
 from rigwatch.core.samples import Array, spans_of
 
 INK, MUTED, PALE, ACCENT, WARNING = "#1d262c", "#8b969c", "#b9c0c4", "#24607f", "#b8650a"
 HALO, BAND = "rgba(36, 96, 127, 0.2)", "rgba(95, 107, 114, 0.15)"
+SYMBOLS = "x is displacement, v velocity and a acceleration"
+LAW_SYMBOLS = "z is the hysteretic force, and v velocity"
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,29 @@ def band(x: Array, low: Array, high: Array, name: str, colour: str = HALO) -> go
         fillcolor=colour,
         hoverinfo="skip",
     )
+
+
+def term_label(name: str) -> str:
+    """A term's name, but for the offset's, which is "1" and would read as a number."""
+    return "offset" if name == OFFSET else name
+
+
+def to_dates(plot: go.Figure, zero: float) -> None:
+    """Turn an x axis of seconds after the Unix time `zero` into one of dates, in UTC."""
+
+    def dates(seconds: Any) -> list[str | None]:
+        stamps = np.round((np.asarray(seconds, float) + zero) * 1e3).astype("datetime64[ms]")
+        return [None if each == "NaT" else each for each in stamps.astype(str).tolist()]
+
+    for trace in plot.data:
+        if trace.type == "bar":
+            trace.update(base=dates(trace.base), x=1e3 * np.asarray(trace.x))
+        else:
+            trace.x = dates(trace.x)
+    for shape in plot.layout.shapes:
+        shape.x0, shape.x1 = dates([shape.x0, shape.x1])
+    shown = plot.layout.xaxis.range
+    plot.update_xaxes(type="date", range=shown and dates(shown))
 
 
 def typeset(equation: Equation) -> Markup:

@@ -12,7 +12,18 @@ from rigwatch.core.analyses.equation.selection.identify import LinkIdentificatio
 from rigwatch.core.models.elements import LinkState
 from rigwatch.core.samples import Array
 from rigwatch.core.stream.spectrum import spectrum_of
-from rigwatch.report.page import ACCENT, MUTED, PALE, WARNING, Plot, band, figure, line, log_axis
+from rigwatch.report.page import (
+    ACCENT,
+    MUTED,
+    PALE,
+    WARNING,
+    Plot,
+    band,
+    figure,
+    line,
+    log_axis,
+    term_label,
+)
 
 DRAWS = 30
 MOST_POINTS, MOST_MARKERS, FIRST_ROWS = 8000, 2000, 250
@@ -68,7 +79,9 @@ def free_run_plots(run: FreeRun) -> Iterator[Plot]:
 
 
 def _bars(names: Sequence[str], heights: Array, axis: str, **bar: Any) -> go.Figure:
-    bars = go.Bar(x=list(map(html.escape, names)), y=heights, marker_color=ACCENT, **bar)
+    bars = go.Bar(
+        x=[html.escape(term_label(each)) for each in names], y=heights, marker_color=ACCENT, **bar
+    )
     return figure("", axis, bars, xaxis_type="category", bargap=0.4)
 
 
@@ -133,7 +146,7 @@ def _restoring(found: LinkIdentification, axis: int, measured: Array, fitted: Ar
             (fitted, "equation", {"color": ACCENT, "size": 2.5}),
         )
     ]
-    plot = figure(symbol, "force", *traces, legend_itemsizing="constant")
+    plot = figure(f"{quantity} {symbol}", "force", *traces, legend_itemsizing="constant")
     note = f"The force, less the inertia and the terms that do not depend on {symbol}."
     return Plot(f"Restoring force against {quantity}", note, plot)
 
@@ -146,7 +159,7 @@ def _phase_portrait(found: LinkIdentification) -> Plot:
     else:
         trace = line(x, v, "", width=0.7)
     note = "The first of the states on which the equation rests."
-    return Plot("Phase portrait", note, figure("x", "v", trace))
+    return Plot("Phase portrait", note, figure("displacement x", "velocity v", trace))
 
 
 def _residual(found: LinkIdentification, measured: Array, predicted: Array, force: str) -> Plot:

@@ -2,21 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 from plotly import graph_objects as go
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.core.models.equation import Coefficient, is_law
+from rigwatch.core.models.equation import Coefficient, Equation, is_law
 from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, is_date
+from rigwatch.core.tracking.findings import number
 from rigwatch.report.modes import frequency_plots, mode_table, shape_plots
 from rigwatch.report.page import (
     ACCENT,
     BAND,
     INK,
+    LAW_SYMBOLS,
     MUTED,
     PALE,
+    SYMBOLS,
     WARNING,
     Plot,
     Section,
@@ -26,6 +31,8 @@ from rigwatch.report.page import (
     line,
     log_axis,
     render,
+    term_label,
+    to_dates,
     typeset,
 )
 
@@ -54,11 +61,11 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
     section = Section(
         "",
         equations=[
-            (f"The baseline{f' at {at}' * history.several}.", typeset(each))
+            (_caption(at, history.several), typeset(_as_in_alerts(each)))
             for at, each in (baseline.equations if baseline else {}).items()
         ],
         warnings=warnings,
-        notes=[f"{len(windows)} windows: {statuses}. {verdict}"],
+        notes=[f"{len(windows)} windows, {history.extent()}: {statuses}. {verdict}"],
         tables=[history.alert_table()],
         plots=[history.status(), *history.coefficients(), *history.error()],
     )
@@ -79,18 +86,22 @@ class _ReplayPlots:
         self.every, self.windows = windows, windows[:: len(windows) // MOST_WINDOWS + 1]
         self.alerts, self.baseline = alerts, baseline
         self.zero = windows[0].time if is_date(windows[0].time) else 0.0
-        self.axis = "seconds from the first window" if self.zero else "time (s)"
+        self.axis = "sample time (UTC)" if self.zero else "time (s)"
         self.time = np.array([each.time for each in self.windows]) - self.zero
         self.several = any(len(each.equations) > 1 for each in self.windows)
+
+    def extent(self) -> str:
+        first, last = (self._moment(each.time) for each in (self.every[0], self.every[-1]))
+        return f"from {first} to {last} {'UTC' if self.zero else 's'}"
 
     def alert_table(self) -> Table:
         if not self.alerts:
             return Table("Alerts", "None.", [], [], wide=True)
         rows = [
-            [*(f"{t - self.zero:g}" for t in (a.time, a.since)), a.state, a.severity, a.message]
+            [self._moment(a.time), self._moment(a.since), a.state, a.severity, a.message]
             for a in self.alerts
         ]
-        note = f"Times are in {self.axis if self.zero else 'seconds'}. The plots shade each alert."
+        note = f"Sample times, in {'UTC' if self.zero else 'seconds'}. The plots shade each alert."
         header = ["Time", "Since", "State", "Severity", "Message"]
         return Table("Alerts", note, header, rows, wide=True)
 
@@ -116,6 +127,8 @@ class _ReplayPlots:
         strip = figure(
             self.axis, "", *bars, barmode="overlay", height=140, showlegend=True, margin_l=12
         )
+        if self.zero:
+            to_dates(strip, self.zero)
         return Plot("Status", "", strip.update_yaxes(visible=False), wide=True)
 
     def coefficients(self) -> Iterator[Plot]:
@@ -126,7 +139,8 @@ class _ReplayPlots:
         wanted = {(each.location, each.term) for each in self.alerts}
         for at, equation in (self.baseline.equations if self.baseline else {}).items():
             wanted |= {(at, name) for name in equation.terms}
-        for at, name in sorted(seen, key=lambda term: term[0]):
+        damaged = {each.location for each in self.alerts}
+        for at, name in sorted(seen, key=lambda term: (term[0] not in damaged, term[0])):
             if seen[at, name] >= COMMON * len(self.windows) or (at, name) in wanted:
                 yield from self._term(at, name)
 
@@ -153,7 +167,7 @@ class _ReplayPlots:
         ]
         usual = self.baseline.equations[at].terms.get(name) if self.baseline else None
         alerts = [each for each in self.alerts if (each.location, each.term) == (at, name)]
-        title = name + f" at {at}" * self.several
+        title = term_label(name) + f" at {at}" * self.several
         meaning = meaning_of(name, is_law(at))
 
         values, expected = _field(found, "value"), _field(found, "baseline")
@@ -208,6 +222,27 @@ class _ReplayPlots:
         for shape in shapes[:1]:
             shape |= {"name": "alert", "showlegend": True}
         plot.update_layout(shapes=shapes, xaxis_range=[self.time[0], last - self.zero])
+        if self.zero:
+            to_dates(plot, self.zero)
+
+    def _moment(self, time: float) -> str:
+        return (
+            f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}" if self.zero else f"{time:g}"
+        )
+
+
+def _caption(location: str, is_one_of_several: bool) -> str:
+    symbols = LAW_SYMBOLS if is_law(location) else SYMBOLS
+    return f"The baseline{f' at {location}' * is_one_of_several}, where {symbols}."
+
+
+def _as_in_alerts(equation: Equation) -> Equation:
+    """With its coefficients rounded as the messages of the alerts below it round them."""
+    terms = {
+        name: replace(each, value=float(number(each.value).replace(",", "")))
+        for name, each in equation.terms.items()
+    }
+    return replace(equation, terms=terms)
 
 
 def _field(terms: Sequence[Coefficient | None], name: str) -> Array:

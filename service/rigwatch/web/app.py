@@ -92,7 +92,11 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
         return {part: why for part, why in (await fleet.readiness()).items() if why}
 
     async def daemon() -> Json:
-        return {"problems": await problems(), "access": access(settings)}
+        return {
+            "problems": await problems(),
+            "compiling": await fleet.is_compiling(),
+            "access": access(settings),
+        }
 
     @app.get("/healthz")
     async def healthz() -> Response:
@@ -128,7 +132,9 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
         async def view() -> Json:
             recent = await fleet.history(rig, HistoryQuery(windows=windows))
             found = views.detail(await fleet.detail(rig), recent)
-            return found | await daemon() | {"faults": dict(faults.choices(rig)) if faults else {}}
+            found["faults"] = dict(faults.choices(rig)) if faults else {}
+            found["faults_refused"] = dict(faults.refused(rig)) if faults else {}
+            return found | await daemon()
 
         return await cache.get(("rig", rig, windows), view)
 
@@ -184,6 +190,8 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
             """Give a simulated rig a fault."""
             if fault not in faults.choices(rig):
                 raise InputError(f"Rig {rig!r} cannot be given the fault {fault!r}")
+            if why := faults.refused(rig).get(fault):
+                raise HTTPException(409, why)
             await faults.inject(rig, fault)
             cache.clear()
 

@@ -50,6 +50,9 @@ class Fleet(Protocol):
     async def readiness(self) -> Mapping[str, str | None]:
         """For each part, such as `broker` or `state`, what is wrong with it, or None."""
 
+    async def is_compiling(self) -> bool:
+        """Whether fitting waits for numerical code that is being compiled."""
+
     async def metrics(self) -> bytes:
         """The whole fleet's metrics, in Prometheus's text format."""
 
@@ -77,6 +80,9 @@ class FaultInjector(Protocol):
 
     def choices(self, rig: str) -> Mapping[str, str]:
         """The name of each fault that `rig` can be given, with the label of its button."""
+
+    def refused(self, rig: str) -> Mapping[str, str]:
+        """Those of `choices(rig)` that would change nothing just now, each with the reason."""
 
     async def inject(self, rig: str, fault: str) -> None:
         """Start one of `choices(rig)` now."""

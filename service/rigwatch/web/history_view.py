@@ -9,8 +9,8 @@ import numpy as np
 
 from rigwatch.core.models.equation import Json
 from rigwatch.core.samples import Array, is_date
-from rigwatch.history.protocol import HistoryRange, SeriesValues
-from rigwatch.history.series import TITLES
+from rigwatch.history.protocol import HistoryRange, Period, SeriesValues
+from rigwatch.history.series import TITLES, series_of_alert
 
 EXPORTED = ("value", "low", "high", "std", "baseline", "probability")
 
@@ -29,12 +29,14 @@ def history_json(found: HistoryRange) -> Json:
                 **series._asdict(),
                 "title": TITLES[series.kind],
                 "meaning": series.meaning,
+                "symbol": series.symbol,
+                "label": series.label,
                 "windows": _counts(values.windows),
                 **{name: each.tolist() for name, each in _known(values, *EXPORTED, "detectable")},
             }
             for series, values in found.values().items()
         ],
-        "alerts": [each._asdict() for each in found.periods_of("alert")],
+        "alerts": [_alert(each) for each in found.periods_of("alert")],
         "baselines": [each._asdict() for each in found.periods_of("baseline")],
     }
 
@@ -64,6 +66,11 @@ def history_csv(found: HistoryRange) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
     return text.getvalue()
+
+
+def _alert(period: Period) -> Json:
+    series = series_of_alert(period.event)
+    return period._asdict() | {"series": series.label if series else None}
 
 
 def _known(values: SeriesValues, *names: str) -> list[tuple[str, Array]]:

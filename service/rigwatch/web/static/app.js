@@ -3,6 +3,7 @@
 import { h, patch } from "./dom.js";
 import { fleetView } from "./fleet.js";
 import { moment, sentence } from "./format.js";
+import { freshFor, rangeOf } from "./history.js";
 import { empty, icon } from "./parts.js";
 import { draw } from "./plots.js";
 import { rigView } from "./rig.js";
@@ -15,11 +16,13 @@ const TOAST_MS = 6000;
 const MAX_ROWS = 200;
 
 const byId = (id) => document.getElementById(id);
-const currentRig = () => new URLSearchParams(location.hash.slice(1)).get("rig");
+const addressOf = (url) => new URLSearchParams(new URL(url).hash.slice(1));
 
 // The token lives here alone, and goes when the page does.
-const page = { data: null, failure: null, heard: null, match: "", answered: "", evidence: new Map(), token: "", busy: false };
-let turn = 0, pollTimer, toastTimer, drawing = false, arrived = false;
+const page = {
+  data: null, failure: null, heard: null, match: "", answered: "", evidence: new Map(), history: null, token: "", busy: false,
+};
+let polls = 0, pollTimer, toastTimer, drawing = false, arrived = false;
 
 /** The API's answer. A failure has the HTTP `status` only if it is the daemon's own. */
 async function api(path, query, body) {
@@ -40,17 +43,28 @@ async function api(path, query, body) {
   return answer;
 }
 
+/** The history in the address's range. It is asked for again when it is stale. */
+async function historyOf(rig, range) {
+  const [known, key] = [page.history, JSON.stringify([rig, range])];
+  if (known?.key === key && Date.now() < known.staleAt) return known;
+  const past = await api("history", { rig, ...range.query });
+  return { key, range, past, staleAt: Date.now() + 1000 * (range.name === "live" ? 0 : freshFor(past)) };
+}
+
 /** Asks again only after an answer, so a slow viewer never has requests piling up. */
 async function poll() {
   clearTimeout(pollTimer);
-  const [mine, rig, match] = [++turn, currentRig(), page.match];
-  const request = rig == null ? api("rigs", { match, limit: MAX_ROWS }) : api("rig", { rig });
-  const [data, failure] = await request.then((data) => [data, null], (failure) => [null, failure]);
-  if (mine !== turn) return;
+  const address = addressOf(location.href);
+  const [mine, rig, match] = [++polls, address.get("rig"), page.match];
+  const requests = rig == null
+    ? [api("rigs", { match, limit: MAX_ROWS })]
+    : [api("rig", { rig, windows: 1 }), historyOf(rig, rangeOf(address))];
+  const [[data, history], failure] = await Promise.all(requests).then((all) => [all, null], (failure) => [[], failure]);
+  if (mine !== polls) return;
   pollTimer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   if (data) {
     if (match === page.answered) announce(page.data, data);
-    Object.assign(page, { data, answered: match, heard: Date.now() / 1000 });
+    Object.assign(page, { data, history, answered: match, heard: Date.now() / 1000 });
   }
   page.failure = failure;
   render();
@@ -71,7 +85,7 @@ function render() {
   const { data, failure } = page;
   const missing = failure?.status === 404;
   const lost = failure && !missing;
-  const doubt = lost ? "Not live" : Object.keys(data?.problems ?? {}).length ? "Not ready" : null;
+  const warning = lost ? "Not live" : Object.keys(data?.problems ?? {}).length ? "Not ready" : null;
   const figures = new Map();
   const plot = (key, description, figure) => {
     figures.set(key, figure);
@@ -81,18 +95,20 @@ function render() {
   const locked = lost || page.busy || data?.access === "read_only";
   const view = missing ? empty("No such rig", sentence(failure.message), h("a", { href: "#" }, "See all rigs"))
     : !data ? empty("No contact with the daemon", "This page keeps trying.")
-    : data.rigs ? fleetView(data, page.match, !doubt)
-    : rigView(data, { evidence: page.evidence, isCurrent: !doubt, locked, plot });
+    : data.rigs ? fleetView(data, page.match, !warning)
+    : rigView(data, { ...page.history, evidence: page.evidence, isCurrent: !warning, locked, plot });
   patch(byId("view"), view);
   byId("view").classList.toggle("stale", Boolean(lost && data));
-  patch(byId("contact"), h("span.contact", { "data-lost": Boolean(doubt) }, doubt ?? "Live"));
+  patch(byId("contact"), h("span.contact", { "data-lost": Boolean(warning) }, warning ?? "Live"));
   patch(byId("notices"), lost
     ? data && notice(failure.status ? sentence(failure.message) : "Lost contact with the daemon.",
       `This is how things stood at ${moment(page.heard)}. The page keeps trying.`)
     : Object.entries(data?.problems ?? {}).map(([part, why]) =>
-      notice("The daemon is not ready.", sentence(why.includes(part) ? why : `${part}: ${why}`))));
+      notice("The daemon is not ready.", sentence(why.includes(part) ? why : `${part}: ${why}`))),
+  !lost && data?.compiling && h("p.notice.calm", {}, icon("waiting"), h("span", {}, h("strong", {}, "Compiling the numerical code."),
+    " This is done once for each installation. Samples are kept meanwhile, and are fitted afterwards.")));
 
-  document.title = tabTitle(missing ? null : data, doubt);
+  document.title = tabTitle(missing ? null : data, warning);
   if (arrived) byId("view").querySelector("h1").focus();
   arrived = false;
   if (!drawing) {
@@ -101,11 +117,11 @@ function render() {
   }
 }
 
-function tabTitle(data, doubt) {
+function tabTitle(data, warning) {
   const unwatched = data?.rigs
     ? data.not_watched && `${data.not_watched} not watched`
     : data?.conditions.includes("not_watched") && "not watched";
-  const marks = [doubt?.toLowerCase(), data?.alerting ?? data?.alerts.length, unwatched].filter(Boolean);
+  const marks = [warning?.toLowerCase(), data?.alerting ?? data?.alerts.length, unwatched].filter(Boolean);
   return `${marks.length ? `(${marks.join(" · ")}) ` : ""}${data?.rig ? `${data.rig} · ` : ""}rigwatch`;
 }
 
@@ -186,10 +202,13 @@ byId("ask").addEventListener("submit", (event) => {
   event.preventDefault();
   byId("ask").close("yes");
 });
-addEventListener("hashchange", () => {
-  Object.assign(page, { data: null, evidence: new Map() });
-  patch(byId("view"));
-  arrived = true;
+addEventListener("hashchange", ({ oldURL, newURL }) => {
+  byId("ask").close();
+  if (addressOf(oldURL).get("rig") !== addressOf(newURL).get("rig")) {
+    Object.assign(page, { data: null, history: null, evidence: new Map() });
+    patch(byId("view"));
+    arrived = true;
+  }
   poll();
 });
 document.addEventListener("visibilitychange", poll);

@@ -1,8 +1,9 @@
 // The fleet at a glance. The daemon sends the worst rigs first.
 
+import { brief, legend } from "./analyses.js";
 import { h } from "./dom.js";
-import { capital, count, moment, sentences } from "./format.js";
-import { badge, empty, equations, explanation, hasStopped, rigBadges, shownAs, stateName } from "./parts.js";
+import { capital, clockOf, count, moment, sentences } from "./format.js";
+import { badge, empty, explanation, hasStopped, rigBadges, shownAs, stateName } from "./parts.js";
 
 const SEARCH_FROM = 9;
 
@@ -25,6 +26,7 @@ export function fleetView(fleet, match, isCurrent) {
     rigs.length > 0 && h("ul.card.rigs", {}, rigs.map((rig) => row(rig, isCurrent))),
     !rigs.length && h("p.note", {}, `No rig's name contains “${match}”.`),
     matched > rigs.length && h("p.note", {}, `Showing the worst ${rigs.length} of ${matched}. Search for the others.`),
+    legend(rigs),
   ];
 }
 
@@ -55,7 +57,7 @@ function row(rig, isCurrent) {
     h("div.findings", {},
       rig.alerts.map(finding),
       rig.notice && h("p", {}, rig.notice),
-      equations(rig),
+      brief(rig),
       explanation(rig)));
 }
 
@@ -64,6 +66,6 @@ function finding(alert) {
   return h("p.finding", {},
     h("strong", {}, first), " ",
     alert.kind === "not_watched" && advice && h("span.advice", {}, advice, " "),
-    h("span.note", {}, `${capital(alert.severity)} · since ${moment(alert.since)}`,
+    h("span.note", {}, `${capital(alert.severity)} · since ${moment(alert.since)} (${clockOf(alert)})`,
       alert.acknowledged && " · acknowledged"));
 }

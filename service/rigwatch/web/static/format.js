@@ -3,37 +3,29 @@
 import { h, mathml } from "./dom.js";
 
 const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹";
-const MOST_DIGITS = 7;
+export const OFFSET = "1";
 
-/** A magnitude's digits, and its power of ten where plain digits would be long. */
-function split(value, digits) {
+/**
+ * A magnitude's digits, and its power of ten where plain digits would be long. By default it is
+ * rounded as in an alert's message, so that a value reads the same everywhere on the page.
+ */
+function split(value, digits = Math.abs(value) >= 1e3 && Math.abs(value) < 1e5 ? 5 : 4) {
   const [mantissa, power] = Math.abs(value).toExponential(digits - 1).split("e");
-  if (value === 0) return ["0", 0];
-  if (power < -4 || power > 5) return [mantissa, Number(power)];
-  const places = Math.max(0, digits - 1 - power);
-  const options = { minimumFractionDigits: places, maximumFractionDigits: places };
-  return [Math.abs(value).toLocaleString("en", options), 0];
+  if (power < -4 || power > 4) return [`${Number(mantissa)}`, Number(power)];
+  return [Number(`${mantissa}e${power}`).toLocaleString("en", { maximumSignificantDigits: digits }), 0];
 }
 
-export function number(value, digits = 4) {
+export function number(value, digits) {
   if (value == null) return "–";
   const [mantissa, power] = split(value, digits);
   const raised = `${power}`.replace("-", "⁻").replace(/\d/g, (digit) => SUPERSCRIPTS[digit]);
   return `${value < 0 ? "−" : ""}${mantissa}${power ? `×10${raised}` : ""}`;
 }
 
-/** A value down to the second digit of its standard deviation. */
-export function estimate(value, std) {
-  if (!value || !(std > 0)) return number(value);
-  const power = (each, places) => Number(each.toExponential(places).split("e")[1]);
-  const digits = power(value, MOST_DIGITS) - power(std, 1) + 2;
-  return number(value, Math.min(Math.max(digits, 2), MOST_DIGITS));
-}
-
 /** The change in a term's value: relative, but an offset's zero is arbitrary, so there an amount. */
 export function change(name, value, baseline) {
   if (value == null || !baseline) return null;
-  if (name === "1") return `${value > baseline ? "+" : ""}${number(value - baseline, 3)}`;
+  if (name === OFFSET) return `${value > baseline ? "+" : ""}${number(value - baseline, 3)}`;
   const percent = (100 * (value - baseline)) / Math.abs(baseline);
   const size = Math.abs(percent).toFixed(Math.abs(percent) < 1 ? 2 : 1);
   return `${Number(size) === 0 ? "" : percent < 0 ? "−" : "+"}${size}%`;
@@ -49,6 +41,9 @@ export function moment(time) {
   const day = today ? undefined : "medium";
   return date.toLocaleString([], { dateStyle: day, timeStyle: "medium", hourCycle: "h23" }).replaceAll(" ", "\u00a0");
 }
+
+/** Which clock an alert's times are by. */
+export const clockOf = (alert) => (alert.clock === "daemon" ? "daemon's clock" : "sample time");
 
 export function duration(seconds) {
   const units = [[86400, "days"], [3600, "h"], [60, "min"]];
@@ -70,8 +65,8 @@ const mn = (text) => mathml("mn", {}, text);
 const mo = (text, space = "0") => mathml("mo", { lspace: space, rspace: space, stretchy: "false" }, text);
 const thinSpace = () => mathml("mspace", { width: "0.17em" });
 
-function magnitude(value, digits = 4) {
-  const [mantissa, power] = split(value, digits);
+function magnitude(value) {
+  const [mantissa, power] = split(value);
   const ten = mathml("msup", {}, mn("10"), mn(`${power}`.replace("-", "−")));
   return [mn(mantissa), power !== 0 && [mo("×", "0.08em"), ten]];
 }
@@ -82,19 +77,19 @@ function factors(name, fit = {}) {
     const [base, power] = factor.split("^");
     const row = mathml("mrow", {}, (base.match(/[\p{L}\d_]+|\S/gu) ?? []).map((token) => {
       if (token === ")" && fit.gap != null) {
-        return [mo(";"), thinSpace(), fit.gap < 0 && mo("−"), magnitude(fit.gap, 3), mo(")")];
+        return [mo(";"), thinSpace(), fit.gap < 0 && mo("−"), magnitude(fit.gap), mo(")")];
       }
       if (/^\p{L}/u.test(token)) return mi(token);
       return /^\d/.test(token) ? mn(token) : mo(token);
     }));
-    const exponent = power === "p" && fit.exponent != null ? number(fit.exponent, 3) : power;
+    const exponent = power === "p" && fit.exponent != null ? number(fit.exponent) : power;
     const raised = exponent && mathml("msup", {}, row, (exponent === "p" ? mi : mn)(exponent));
     return [index > 0 && thinSpace(), raised || row];
   });
 }
 
 /** The entries of an object keyed by term. JavaScript would put the offset, "1", first. */
-export const inOrder = (terms) => Object.entries(terms).sort(([a], [b]) => (a === "1") - (b === "1"));
+export const inOrder = (terms) => Object.entries(terms).sort(([a], [b]) => (a === OFFSET) - (b === OFFSET));
 
 export const term = (name) => mathml("math", {}, factors(name));
 
@@ -106,7 +101,7 @@ export function equation(location, { terms }, alerts = []) {
     mathml("math", {}, subject, mo("=", "0.3em"), !parts.length && mn("0")),
     parts.map(([name, fit], index) => {
       const alert = alerts.find((each) => each.term === name && each.location === location);
-      const body = [magnitude(fit.value), name !== "1" && [thinSpace(), factors(name, fit)]];
+      const body = [magnitude(fit.value), name !== OFFSET && [thinSpace(), factors(name, fit)]];
       return mathml("math", {},
         (index > 0 || fit.value < 0) && mo(fit.value < 0 ? "−" : "+", index ? "0.25em" : "0"),
         mathml("mrow", { "data-severity": alert?.severity }, body));

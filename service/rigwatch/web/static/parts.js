@@ -1,7 +1,7 @@
 // What the fleet's view and a rig's view have in common.
 
 import { h, svg } from "./dom.js";
-import { duration, equation, sentence } from "./format.js";
+import { OFFSET, capital, duration, number, sentence, term } from "./format.js";
 
 // Each state has its own word and its own shape, as well as a colour.
 const RING = "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8";
@@ -37,12 +37,6 @@ export function rigBadges({ conditions, alerts }, isCurrent) {
 export const hasStopped = ({ alerts }) =>
   alerts.some(({ kind, location }) => kind === "no_data" || (kind === "not_watched" && !location));
 
-export const located = ({ equations, alerts = [] }, location) => h("div.located", {},
-  Object.keys(equations).length > 1 && h("span.location", {}, location),
-  equation(location, equations[location], alerts));
-
-export const equations = (rig) => Object.keys(rig.equations).map((location) => located(rig, location));
-
 /** Why a rig has no verdict just now. */
 export function explanation(rig) {
   if (rig.state === "waiting") return h("p.note", {}, "No samples have arrived yet.");
@@ -58,6 +52,18 @@ export function explanation(rig) {
       h("progress", { value: rig.progress }), `${Math.floor(100 * rig.progress)}% of the baseline learnt`),
   ];
 }
+
+export const card = (title, legend, ...content) =>
+  h("section.card", { "data-key": title }, h("h2", {}, title), legend && h("p.note.legend", {}, legend), content);
+
+export const figure = (page, key, caption, description, plot) =>
+  h("figure", { "data-key": key }, h("figcaption", {}, caption), page.plot(key, description, plot));
+
+/** A quantity's symbol, if it has one, and its meaning. The offset's "1" would read as a number. */
+export const label = (symbol, meaning) => h("span.label", {},
+  h("span.symbol", {}, symbol && symbol !== OFFSET && term(symbol)), " ", h("span.meaning", {}, capital(meaning)));
+
+export const measured = ({ value, std }) => [number(value), " ", std > 0 && h("span.note", {}, `± ${number(std, 2)}`)];
 
 export const empty = (title, ...text) =>
   h("section.card.empty", {}, h("h1", { tabindex: -1 }, title), text.map((each) => h("p", {}, each)));

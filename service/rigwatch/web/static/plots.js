@@ -1,13 +1,12 @@
 // Plotly figures. Each is a height, and a function from the page's colours to traces and a layout.
 
-import { inOrder, isDate } from "./format.js";
+import { isDate } from "./format.js";
 
-const CONFIG = { displayModeBar: false, responsive: true };
-const COLOURS = ["ink", "muted", "line", "accent", "halo", "band", "card", "warning", "critical"];
-
-const STEADY_WINDOWS = 15;
+const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false, showAxisDragHandles: false };
+const COLOURS = ["ink", "muted", "line", "accent", "halo", "band", "card", "good", "warning", "critical"];
 
 const drawn = new Map();
+const zoomHandlers = new WeakMap();
 let library;
 
 /** Plotly is megabytes long, so only a view with plots loads it. */
@@ -27,7 +26,8 @@ export async function draw(figures) {
     if (!element.isConnected && drawn.delete(element)) window.Plotly.purge(element);
   }
   const plotly = figures.size && (await loadLibrary());
-  if (!plotly) return;
+  // A redraw would end a drag, during which Plotly covers the page.
+  if (!plotly || document.querySelector(".dragcover")) return;
   const style = getComputedStyle(document.body);
   const colours = Object.fromEntries(COLOURS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   for (const element of document.querySelectorAll("[data-plot]")) {
@@ -48,113 +48,60 @@ export async function draw(figures) {
       paper_bgcolor: "transparent", plot_bgcolor: "transparent", showlegend: false, dragmode: false,
       ...layout,
     }, CONFIG);
+    if (figure.onZoom) listenForZoom(element, figure.onZoom);
     await new Promise((resume) => setTimeout(resume)); // Lets a click or a key in between plots.
   }
 }
 
+function listenForZoom(element, onZoom) {
+  if (!zoomHandlers.has(element)) {
+    element.on("plotly_relayout", ({ "xaxis.range[0]": start, "xaxis.range[1]": end }) => {
+      if (start != null && end != null) zoomHandlers.get(element)(start, end);
+    });
+  }
+  zoomHandlers.set(element, onZoom);
+}
+
 // Plotly reads a little HTML in its labels.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-const termLabel = (name) => plain(name).replace(/\^(\w+)/g, "<sup>$1</sup>").replaceAll("*", " ");
+export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
 // Plotly shows dates in UTC, so they are moved to read as local time.
 const stamp = (time) => (isDate(time) ? 1000 * (time - 60 * new Date(1000 * time).getTimezoneOffset()) : time);
-const dated = (time) => (isDate(time) ? new Date(stamp(time)).toISOString().slice(0, -1) : time);
+export const dated = (time) => (isDate(time) ? new Date(stamp(time)).toISOString().slice(0, -1) : time);
 
-const axis = (colours, more) => ({
+/** The inverse of `dated`. Plotly leaves the trailing zeros off a date. */
+export function undated(shown) {
+  if (typeof shown === "number") return shown;
+  const [year, month = 1, day = 1, hour = 0, minute = 0, second = 0] = shown.split(/[- T:]/).map(Number);
+  return new Date(year, month - 1, day, hour, minute).getTime() / 1000 + second;
+}
+
+export const axis = (colours, more) => ({
   fixedrange: true, zeroline: false, gridcolor: colours.line, nticks: 5, ticks: "", ticklabelstandoff: 4,
   exponentformat: "power", minexponent: 4, separatethousands: true, ...more,
 });
 
 /** An axis that shows at least `least` either side of `centre`, so that noise looks small. */
-const showing = (centre, least) => least && { autorangeoptions: { include: [centre - least, centre + least] } };
+export const showing = (centre, least) => least && { autorangeoptions: { include: [centre - least, centre + least] } };
 
-function timeAxis(colours, first, last) {
+export function timeAxis(colours, first, last) {
+  const formats = [[200 * 86400, "%b %Y"], [5 * 86400, "%d %b"], [86400, "%d %b %H:%M"], [600, "%H:%M"], [5, "%H:%M:%S"]];
+  const [, tickformat] = formats.find(([least]) => last - first > least) ?? [0, "%H:%M:%S.%1f"];
   const scale = isDate(first)
-    ? { type: "date", tickformat: last - first > 86400 ? "%d %b %H:%M" : last - first > 5 ? "%H:%M:%S" : "%H:%M:%S.%1f" }
+    ? { type: "date", tickformat, hoverformat: "%d %b %Y %H:%M:%S" }
     : { ticksuffix: " s" };
   return axis(colours, { ...scale, showgrid: false, nticks: 4, tickangle: 0, range: [dated(first), dated(last)] });
 }
 
-const line = (x, y, color, style = {}, more = {}) =>
+export const line = (x, y, color, style = {}, more = {}) =>
   ({ x, y, mode: "lines", line: { color, width: 1.6, ...style }, hoverinfo: "x+y", ...more });
 
-/** The area within `half` of `centre`, broken wherever either is missing. */
-function band(x, centre, half, fillcolor) {
-  const runs = [[]];
-  centre.forEach((value, index) => {
-    if (value != null && half(index) != null) runs.at(-1).push(index);
-    else if (runs.at(-1).length) runs.push([]);
-  });
-  const outline = runs.flatMap((run) => [
-    ...run.map((index) => [x[index], centre[index] + half(index)]),
-    ...run.toReversed().map((index) => [x[index], centre[index] - half(index)]),
-    [null, null],
-  ]);
-  const [xs, ys] = [0, 1].map((side) => outline.map((point) => point[side]));
-  return { x: xs, y: ys, mode: "none", fill: "toself", fillcolor, hoverinfo: "skip" };
-}
-
-function onset(colours, alert, first, last) {
+export function onset(colours, alert, first, last) {
   if (!alert || alert.since < first || alert.since > last) return [];
   const x = dated(alert.since);
   const style = { color: colours[alert.severity] ?? colours.muted, width: 1, dash: "dot" };
   return [{ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: style }];
 }
-
-/**
- * How far an axis may stretch. A window that straddles a change can give any value, and would
- * flatten the rest. So the latest value counts, and of the others a running median.
- */
-function bounds(values, anchor, least) {
-  const known = values.filter((value) => value != null);
-  const medians = known.map((_, index) => {
-    const first = Math.max(0, Math.min(index - (STEADY_WINDOWS >> 1), known.length - STEADY_WINDOWS));
-    const near = known.slice(first, first + STEADY_WINDOWS);
-    return near.sort((a, b) => a - b)[near.length >> 1];
-  });
-  const steady = [...medians, anchor - least, anchor + least, values.at(-1) ?? anchor];
-  const [low, high] = [Math.min(...steady), Math.max(...steady)];
-  return { clipmin: low - (high - low) / 2, clipmax: high + (high - low) / 2 };
-}
-
-export const coefficientPlot = (time, { history: series, learnt: known, isShape, detectable, alert }, baseline) => ({
-  height: 170,
-  build(colours) {
-    const x = time.map(dated);
-    // A term that an equation leaves out is 0 there. A window with no equation leaves a gap.
-    const values = series.value.map((value, index) => value ?? (series.probability?.[index] === 0 ? 0 : null));
-    const learnt = known ?? (baseline && !isShape ? 0 : null);
-    // The expected value follows temperature, so each window's own is used where it has one.
-    const expected = time.map((at, index) => (at >= baseline?.time ? series.baseline?.[index] : null) ?? learnt);
-    const least = 1.8 * detectable;
-    const range = least && { ...showing(learnt, least).autorangeoptions, ...bounds(values, learnt, least) };
-    const lone = values.map((value, index) => (value != null && values[index - 1] == null && values[index + 1] == null ? 4 : 0));
-    const colour = alert ? colours[alert.severity] : colours.accent;
-    return [[
-      band(x, expected, () => detectable, colours.band),
-      line(x, expected, colours.muted, { width: 1, dash: "dash" }, { hoverinfo: "skip" }),
-      band(x, series.value, (index) => 2 * series.std[index], colours.halo),
-      line(x, values, colour, {}, { mode: "lines+markers", marker: { size: lone, line: { width: 0 } } }),
-    ], {
-      xaxis: timeAxis(colours, time[0], time.at(-1)),
-      yaxis: axis(colours, { showgrid: !range, hoverformat: ".5~g", automargin: true, autorangeoptions: range || {} }),
-      shapes: onset(colours, alert, time[0], time.at(-1)),
-    }];
-  },
-});
-
-export const probabilityPlot = (time, terms) => ({
-  height: 36 + 24 * Object.keys(terms).length,
-  build: (colours) => [[{
-    type: "heatmap", x: time.map(dated), y: inOrder(terms).map(([name]) => termLabel(name)),
-    z: inOrder(terms).map(([, each]) => each.probability), zmin: 0, zmax: 1, ygap: 12,
-    colorscale: [[0, colours.line], [1, colours.accent]], showscale: false, hoverongaps: false,
-    hovertemplate: "%{y}: %{z:.2f}<extra></extra>",
-  }], {
-    xaxis: timeAxis(colours, time[0], time.at(-1)),
-    yaxis: axis(colours, { type: "category", autorange: "reversed", showgrid: false, dtick: 1, automargin: true }),
-  }],
-});
 
 export const curvePlot = ({ at, now, baseline }) => ({
   height: 280,
