@@ -22,6 +22,7 @@ def rigwatch(*words, status=0):
 
 
 def printed(*words, status=0):
-    """The command's JSON Lines, in which no NaN or infinity may stand."""
+    """The command's JSON Lines: at least one, and with no NaN or infinity in them."""
     output = rigwatch(*words, "--json", status=status).stdout
+    assert output, "the command printed nothing"
     return [json.loads(line, parse_constant=pytest.fail) for line in output.splitlines()]

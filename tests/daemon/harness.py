@@ -218,6 +218,8 @@ def replayed(rig, settings, blocks):
 
     monitor = Monitor(rig, RigConfig(**settings))
     events = [event for block in blocks for event in monitor.feed(block)] + monitor.flush()
+    # Otherwise a monitor that says nothing would agree with a daemon that says nothing.
+    assert monitor.latest and events, "the replay gave no window to compare with"
     return json.loads(json.dumps([event.to_json() for event in events]))
 
 

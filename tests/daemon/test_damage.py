@@ -75,6 +75,7 @@ def test_a_wiped_sector_is_found(killed):
 def test_a_last_commit_that_a_power_cut_tore_is_no_damage(killed, tmp_path):
     database, before, log = killed
     written = [at for at in range(0, len(log), 4096) if log[at:][:4096] != before[at:][:4096]]
+    assert len(written) > 2
     for at in written[1:]:
         cut_short, left_stale = log[:at], log[:at] + before[at:]
         out_of_order = log[:at] + before[at : at + 4096] + log[at + 4096 :]

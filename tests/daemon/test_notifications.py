@@ -1,6 +1,7 @@
 """What receivers are told, and what happens when they will not listen."""
 
 import asyncio
+import gzip
 import json
 from contextlib import closing
 from dataclasses import replace
@@ -202,12 +203,14 @@ def test_influxdb_3_has_points_set_aside_only_for_their_own_faults(tmp_path, mes
     with Receiver(lambda _: next(replies)) as server:
         sink = InfluxSettings(**version_2(server)).sink("influxdb")
         assert len(deliver(tmp_path, sink, [window(1, 2)])) == is_set_aside
+    assert len(server.requests) == 2
 
 
 def test_a_database_that_refuses_even_a_comment_has_nothing_set_aside(tmp_path):
     with Receiver(lambda _: invalid("no") if len(server.requests) < 9 else reply(204)) as server:
         sink = InfluxSettings(**version_2(server)).sink("influxdb")
         assert deliver(tmp_path, sink, [window(1, 2)]) == []
+    assert len(server.requests) == 9 and b"window," in gzip.decompress(server.requests[-1].body)
 
 
 @pytest.mark.parametrize(

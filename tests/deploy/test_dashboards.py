@@ -189,5 +189,5 @@ def test_open_alerts_are_told_from_closed_ones_whatever_their_times(empty):
 
 
 def test_no_panel_shows_an_old_status_as_the_present_one():
-    for panel in (panel for each in DASHBOARDS.values() for panel in each["panels"]):
-        assert panel["type"] == "state-timeline" or "healthy" not in str(panel)
+    panels = [panel for each in DASHBOARDS.values() for panel in each["panels"]]
+    assert {each["type"] for each in panels if "healthy" in str(each)} == {"state-timeline"}

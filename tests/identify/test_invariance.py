@@ -19,6 +19,7 @@ DIMENSIONS = {
 
 
 def assert_same(result, expected, convert=lambda name: 1.0):
+    assert expected.identifiable and len(expected.terms) >= 2
     assert (result.adequate, result.warnings) == (expected.adequate, expected.warnings)
     assert result.terms.keys() == expected.terms.keys()
     for name, term in expected.terms.items():

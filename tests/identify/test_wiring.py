@@ -97,4 +97,5 @@ SOUND = {
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_wiring_is_never_blamed_even_when_the_equation_does_not_fit(name):
     result = rigwatch.identify(simulate(SOUND[name], 3))
+    assert result.equations or result.reason, "it gave neither an equation nor a reason for none"
     assert not re.search("sign|swapped|derivative|delay|in g", str(result))

@@ -45,6 +45,7 @@ def test_block_size_changes_no_sample(rig, faults):
     simulation = Simulation(rig, faults, seed=3)
     sizes = [1, 2, 1, 7, *np.random.default_rng(0).integers(1, 300, 28)]
     pieces = joined([simulation.read(size) for size in sizes])
+    assert len(pieces["time"]) == sum(sizes)
     np.testing.assert_equal(pieces, Simulation(rig, faults, seed=3).read(sum(sizes)))
 
 
