@@ -11,7 +11,7 @@ from tests.web.browser import PHONE, Tab, chromium
 
 NAME = "<img src=x onerror=alert(1)>.csv"
 IDENTIFIED = [
-    "Coefficients", "Ranked models", "What each term carries", "Term probabilities",
+    "Coefficients", "Ranked models", "Each term's share of the force", "Term probabilities",
     "Measured and predicted", "Restoring force against displacement",
     "Restoring force against velocity", "Phase portrait", "Residual spectrum", "Error against gap",
     "Free run",

@@ -116,7 +116,7 @@ class DemoRigs:
 
 
 class DemoPrinter:
-    """Says what happens, a line at a time, whether or not a terminal is listening."""
+    """Prints the demo's faults and events, one line each, in order of sample time."""
 
     def __init__(self, say: Callable[[str], None], start: float) -> None:
         self._say, self._start = say, start
@@ -124,7 +124,7 @@ class DemoPrinter:
         self._unprinted: dict[str, deque[tuple[float, str]]] = {rig: deque() for rig in _RIGS}
 
     def fault(self, rig: str, at: float, words: str) -> None:
-        """Told once the daemon gets there, as on a first run it starts far behind the rigs."""
+        """Queue a fault's line until the daemon reaches its time, since it may be far behind."""
         self._unprinted[rig].append((at, words))
 
     def event(self, event: Event) -> None:
@@ -176,10 +176,10 @@ async def run_demo(seconds: float | None, speed: float, say: Callable[[str], Non
 
 
 def _paced(blocks: Iterator[Block], speed: float, daemon: ShardedFleet) -> Iterator[Block]:
-    """The rigs stand still while the process is paused, or the daemon is not subscribed.
+    """`blocks` at `speed`, halted during a pause and while the daemon is not ready.
 
-    Making up that time would queue messages for the daemon's session, and with 100 of them waiting
-    the embedded broker answers no subscription.
+    Catching up afterwards would queue messages for the daemon's session, and with 100 of them
+    waiting the embedded broker answers no subscription.
     """
     due = running_time()
     for block in blocks:

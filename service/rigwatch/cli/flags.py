@@ -50,7 +50,7 @@ def rig_flags(command: Command) -> Command:
 
 
 def located(path: Path, cluster: str | None) -> Path:
-    """A cluster's workers have another working directory."""
+    """The path as it is passed on: absolute for a cluster, whose workers run in other folders."""
     return path.absolute() if cluster else path
 
 

@@ -1,4 +1,4 @@
-"""Paths and secrets, which start from the folder of the file that names them."""
+"""Paths and secrets in a configuration. A relative path starts from the file's folder."""
 
 import io
 import os
@@ -20,6 +20,7 @@ BACKSLASH = "a backslash escapes in double quotes, so write 'C:\\folder' in sing
 
 
 def read_text(path: Path) -> str:
+    """A small text file in any usual encoding. Raises `InputError`."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -53,6 +54,7 @@ def _existing(path: Path) -> Path:
 
 
 def secret_of(value: object, info: ValidationInfo) -> object:
+    """The secret that `{ env = "NAME" }` or `{ file = "path" }` refers to, or else `value`."""
     match value:
         case {"env": str(name), **rest} if not rest:
             if not os.environ.get(name):

@@ -27,7 +27,10 @@ def load_table(path: Path, only: Literal["rigs", "web", "state_dir"]) -> Tables:
 
 
 def _syntax_hint(text: str, error: Exception) -> str:
-    """Name a character that looks right and is not. The line is not quoted: it may be a secret."""
+    """A hint at a look-alike character or a stray backslash.
+
+    The line itself is not quoted, since it may hold a secret.
+    """
     if place := re.search(r"line (\d+), column (\d+)", str(error)):
         line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
         character = line[column:][:1]

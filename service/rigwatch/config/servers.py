@@ -35,8 +35,8 @@ class Server(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _login_leaves_the_url(cls, table: Any) -> Any:
-        """So that the URL can be logged."""
+    def _split_login(cls, table: Any) -> Any:
+        """Move `user:password@` from the URL to their own keys, so that it can be logged."""
         url = table.get("url") if isinstance(table, dict) else None
         if not (login := isinstance(url, str) and re.fullmatch(r"(\w+://)(.*)@(.*)", url)):
             return table

@@ -1,4 +1,4 @@
-"""The configuration, but for the tables that `io.sinks` brings."""
+"""The tables of the configuration, except those of the sinks, which are in `io.sinks`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self

@@ -1,16 +1,20 @@
-"""The daemon: a supervisor, and the shards that it keeps running.
+"""The daemon: one supervising process, and the shards that it keeps running.
+
+A shard is a group of rigs with its own process or Dask task, database and MQTT session.
 
 ```text
-config       the whole configuration, and the sinks that it asks for
-supervisor   holds state_dir, serves the web app, and replaces a shard that stops answering
-  reshard      moves rigs and queued messages when the number of shards changes
-  fleet        the web app's view of all shards
-  outages      `not_watched` for the rigs of a shard that cannot say so itself
-  host         where shards run: `processes` on this machine, or a Dask `cluster`
-shard        some rigs, with a database and an MQTT session. Its parts meet only in the database:
-  intake       broker → journal, by `routing`
-  fitting      journal → each rig's `pipeline` → outboxes, a `turn` at a time from the `line`
-  delivery     outbox → sink
+config              the whole configuration, and the sinks that it asks for
+supervisor          locks state_dir, serves the web app, and starts the shards
+  shard_supervisor    restarts one shard when it fails or stops answering
+  host                where shards run: `processes` on this machine, or a Dask `cluster`
+  fleet               the web app's view of all shards
+  outages             `not_watched` alerts for the rigs of a shard that cannot raise them itself
+  reshard             moves rigs and queued messages when the number of shards changes
+shard               one shard's three stages, which share only its database
+  intake              broker → journal, by `routing`
+  fitting             journal → each rig's `pipeline` → outboxes and history, a `batch` at a time
+  delivery            outbox → sink
+check               `rigwatch check`, which tries a configuration and stores nothing
 ```
 """
 

@@ -1,4 +1,4 @@
-"""What is failing now, and how long to wait before trying it again."""
+"""Retrying with exponential backoff."""
 
 import asyncio
 import random
@@ -16,7 +16,10 @@ Result = TypeVar("Result")
 
 
 class Backoff:
-    """One task's dealings with one `part`, such as the broker. `why` is None while all is well."""
+    """Exponential backoff with jitter, for one task's use of one `part`, such as the broker.
+
+    `why` is the latest failure, or None while the part works.
+    """
 
     def __init__(
         self, part: str, why: str | None = None, longest_wait: float = LONGEST_WAIT_S
@@ -33,13 +36,14 @@ class Backoff:
         await asyncio.sleep(max(at_least, self._wait * random.uniform(0.5, 1)))
 
     def clear(self) -> None:
+        """Note that the part works again."""
         if self._wait:
             log.info("working again", part=self.part)
         self.why, self._wait = None, 0.0
 
 
 async def commit(store: ShardStore, backoff: Backoff, work: Callable[[], Result]) -> Result:
-    """Do `work` in one transaction, however long the disk takes to allow it."""
+    """Run `work` in one transaction, and retry for as long as the disk cannot be written."""
     while True:
         try:
             with store.transaction():

@@ -1,4 +1,4 @@
-"""One rig's turn in the fitting thread: journal entries in, what is to be stored out."""
+"""Applies a batch of one rig's journal entries, and works out what must be stored."""
 
 import random
 import time
@@ -33,7 +33,11 @@ _PRIORITY = {WindowEvent: 0, BaselineEvent: 1, AlertEvent: 2}
 
 @dataclass(slots=True)
 class LiveRig:
-    """A rig in memory. Only the fitting thread touches `pipeline`; `summary` is what is stored."""
+    """A rig that is loaded in memory. Only the fitting thread touches `pipeline`.
+
+    `summary` and `baseline` are what viewers see, and change only after a commit. `done` numbers
+    the last journal entry whose events are stored.
+    """
 
     pipeline: Pipeline
     summary: RigSummary
@@ -44,7 +48,7 @@ class LiveRig:
     seconds_to_checkpoint: float = 0.0
 
     def refresh(self) -> None:
-        """Show the rig as it is now, once that is on the disk."""
+        """Bring `summary` and `baseline` up to date, after a commit."""
         monitor = self.pipeline.monitor
         now = monitor.latest, monitor.firing, monitor.progress
         self.summary = RigSummary(self.summary.name, *now, notice=self.pipeline.notice)
@@ -68,7 +72,7 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class BatchRunner:
-    """Takes turns for any of a shard's rigs."""
+    """Runs batches for a shard's rigs: it fits, renders events for sinks, and checkpoints."""
 
     sinks: Sequence[Sink]
     evidence: EvidenceStore
@@ -76,7 +80,7 @@ class BatchRunner:
     metrics: Metrics
 
     def run(self, live: LiveRig, entries: Iterable[tuple[int, JournalEntry]]) -> Batch:
-        """Apply the first of `entries`, and then as many as fit in a turn."""
+        """Apply the first of `entries`, and then as many more as fit in `BATCH_S`."""
         rig, dropped = live.summary.name, live.pipeline.dropped()
         batch, began = Batch(live, BatchResult(rig), []), time.perf_counter()
         end = 0.0
@@ -95,11 +99,11 @@ class BatchRunner:
         live.bytes_to_checkpoint -= batch.result.size
         live.seconds_to_checkpoint -= time.perf_counter() - began
         due = min(live.bytes_to_checkpoint, live.seconds_to_checkpoint) <= 0
-        # An alert is never left to be worked out again, perhaps by another release.
+        # Checkpoint after every alert or baseline, since another release might replay differently.
         return self._finish(batch, due or any(_PRIORITY[type(each)] for each in batch.events))
 
     def save(self, live: LiveRig, events: Sequence[Event] = ()) -> Batch:
-        """A turn that applies nothing, and stores `events` with a checkpoint."""
+        """A batch that applies no entry, and stores `events` with a checkpoint."""
         batch = Batch(live, BatchResult(live.summary.name), list(events))
         # The state of an earlier release has a baseline and alerts that its history lacks.
         monitor, now = live.pipeline.monitor, time.time()
@@ -108,7 +112,7 @@ class BatchRunner:
         return self._finish(batch, True)
 
     def withdraw(self, live: LiveRig, events: Sequence[Event]) -> Batch:
-        """The last turn of a rig that is no longer configured."""
+        """The last batch of a rig that is no longer configured."""
         batch = self.save(live, [*events, *live.pipeline.withdraw(time.time())])
         batch.result.withdrawn = True
         # The broker retains the last window, which would go on saying that all is well.
@@ -153,6 +157,7 @@ class BatchRunner:
                 log.warning("no evidence was kept", rig=alert.rig, why=str(error))
 
     def _finish(self, batch: Batch, with_checkpoint: bool) -> Batch:
+        """Add the outbox items of the batch's events to its result, and perhaps a checkpoint."""
         live, result = batch.live, batch.result
         for event in batch.events:
             for sink in self.sinks:
@@ -175,7 +180,7 @@ class BatchRunner:
 
     @contextmanager
     def _isolated(self, rig: str, part: str) -> Iterator[None]:
-        """A bug that one rig's data brings out must not stop the others."""
+        """Log and count an exception, so that a bug that one rig brings out stops no other."""
         try:
             yield
         except Exception:

@@ -1,6 +1,7 @@
-"""A clock that stands still while the process does, as under SIGSTOP or in a sleeping laptop.
+"""A clock that does not count pauses of the process, as under SIGSTOP or in a sleeping laptop.
 
-Whatever takes a lack of news for a fault is timed by it, since a paused process hears none.
+Timeouts on silence use it, because a paused process receives nothing through no fault of the
+sender.
 """
 
 import threading

@@ -1,6 +1,6 @@
 """Shards as long-running tasks on the workers of a Dask cluster.
 
-No sample passes through Dask. It carries a shard's plan, and questions and their answers.
+No sample passes through Dask. It carries only each `ShardSpec`, and the supervisor's requests.
 """
 
 import asyncio
@@ -42,7 +42,7 @@ async def on_cluster(address: str) -> AsyncIterator[ShardHost]:
 
 
 class _DaskHost:
-    """A shard goes to whichever answering worker has the fewest."""
+    """A `ShardHost` that starts each shard on the responsive worker with the fewest shards."""
 
     def __init__(self, address: str) -> None:
         self._address = address
@@ -53,7 +53,7 @@ class _DaskHost:
         self._worker_of: dict[int, str] = {}
 
     async def poll_workers(self) -> NoReturn:
-        """Keep track of which workers answer. Dask itself gives a paused one five minutes."""
+        """Keep track of which workers answer. Dask itself waits 5 minutes for a paused one."""
         while True:
             try:
                 await self._ping_workers()
@@ -84,7 +84,7 @@ class _DaskHost:
         return task
 
     def rebalance(self, shard: int) -> bool:
-        """If moving `shard` would even out the load, book its new place and return True."""
+        """If moving `shard` would even out the load, assign it its new worker and return True."""
         if not self._answering:
             return False
         worker, load = self._least_loaded(shard)
@@ -94,6 +94,7 @@ class _DaskHost:
         return True
 
     async def call(self, worker: str, function: Callable[..., Any], *arguments: object) -> Any:
+        """Run `function` on one worker, outside Dask's task graph."""
         try:
             return (await self.client.run(function, *arguments, workers=[worker]))[worker]
         except Exception as error:  # Dask has no one type for a worker or a scheduler that is gone.
@@ -125,6 +126,7 @@ class _DaskHost:
             raise ShardUnreachable(faults[0] if faults else "it has no workers")
 
     async def _fault_of(self, worker: str) -> str | None:
+        """Why a worker cannot be used, or None if it can."""
         try:
             theirs = await asyncio.wait_for(self.call(worker, _ping), PING_S)
         except TimeoutError:
@@ -135,13 +137,15 @@ class _DaskHost:
 
 
 class _ShardTask:
+    """The `ShardHandle` of a shard that runs as a Dask task."""
+
     def __init__(self, cluster: _DaskHost, shard: int, worker: str) -> None:
         self._cluster, self._shard, self._worker = cluster, shard, worker
         self._key = f"rigwatch-shard-{shard}-{secrets.token_hex(8)}"
         self._future: Any = None
 
     async def begin(self, spec: ShardSpec) -> None:
-        # The plan holds secrets, so it is no argument of the task, which the scheduler would keep.
+        # The spec holds secrets, and the scheduler would keep an argument of the task.
         try:
             async with asyncio.timeout(spec.config.lease):
                 await self._cluster.call(self._worker, _prepare, self._key, pickle.dumps(spec))
@@ -179,7 +183,7 @@ def _version() -> str:
 
 
 def _ping() -> str:
-    # Or Dask logs every question, several times a second, and buries the shards' own lines.
+    # Otherwise Dask logs every request, several times a second, among the shards' own lines.
     logging.getLogger("distributed.worker").addFilter(_is_not_a_call)
     return _version()
 
@@ -205,7 +209,7 @@ def _run() -> None:
 
 
 async def _ask(key: str, method: str, arguments: tuple[object, ...]) -> bytes:
-    """Pickled here, so that the scheduler passes it on unread."""
+    """Pass a request to a shard. The reply is pickled, so that the scheduler does not load it."""
     try:
         if key not in _RUNNERS:
             raise ShardUnreachable("its task has ended")

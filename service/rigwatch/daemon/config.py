@@ -14,7 +14,7 @@ class Config(Destinations, Tables):
     """A whole configuration file."""
 
     def sinks(self) -> Iterator[Sink]:
-        """Raises `InputError` for settings that cannot work. Nothing is connected yet."""
+        """A sink for each destination, not yet connected. Raises `InputError` for bad settings."""
         yield MqttSink(self.mqtt)
         for key in Destinations.model_fields:
             if isinstance(table := getattr(self, key), tuple):

@@ -1,4 +1,4 @@
-"""The edits of a rig's settings that need a new baseline, and the settings that hold until then."""
+"""Which edits of a rig's settings need a new baseline, and which settings hold until then."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ DEPENDENT = ("hop", "baseline", "limits", "min_change")
 
 
 def recalibrated(former: RigConfig, settings: RigConfig) -> dict[str, list[str]]:
-    """For each channel that has any, the keys of `CALIBRATION` that differ."""
+    """For each channel whose calibration was edited, the keys of `CALIBRATION` that differ."""
     differing = {}
     for name in sorted(former.channels.keys() | settings.channels.keys()):
         old, new = (each.channels.get(name, ChannelSettings()) for each in (former, settings))
@@ -31,11 +31,11 @@ def describe_edits(former: RigConfig, settings: RigConfig) -> str:
 
 
 def settings_for_old_baseline(former: RigConfig, settings: RigConfig) -> RigConfig:
-    """`settings`, but for the edits that would invalidate a baseline learnt under `former`."""
+    """`settings`, without the edits that would invalidate a baseline learnt under `former`."""
     old, values = former.model_dump(), settings.model_dump()
     values |= {key: old[key] for key in changed_basis(former, settings)}
     for name in recalibrated(former, settings):
-        # Readings from another place are another device's, which the new calibration describes.
+        # A channel with a new source is another device, to which the new calibration applies.
         if _source(former, name) == _source(settings, name):
             channel = former.channels.get(name, ChannelSettings())
             kept = channel.model_dump(include=set(CALIBRATION))
@@ -47,6 +47,7 @@ def settings_for_old_baseline(former: RigConfig, settings: RigConfig) -> RigConf
 
 
 def _source(settings: RigConfig, name: str) -> tuple[Any, ...]:
+    """The settings that say where in the messages a channel is read from."""
     channel = settings.channels.get(name, ChannelSettings())
     is_read = name in settings.channels or settings.payload.format == "rigwatch"
     layout = settings.payload.model_dump(include={"format", "topic", "values"})

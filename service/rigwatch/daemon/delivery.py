@@ -1,4 +1,4 @@
-"""From one outbox to its sink, at least once and in order."""
+"""Delivers the events in one outbox to its sink, at least once and in order."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,15 +15,16 @@ GATHER_S = 0.25
 LONGEST_RETRY_AFTER_S = 3600.0
 # An event is set aside if it is declined this often both before and after a later one is taken.
 MAX_DECLINES = 5
-# To find that later one, these many of the oldest are tried, and then the newest in sight.
+# To find that later one, this many of the oldest are tried, and then the newest of `READ_AHEAD`.
 OLDEST_TRIED = 10
 READ_AHEAD = 1000
 
+# An event's row number in the outbox, and its body.
 PendingEvent = tuple[int, bytes]
 
 
 class SinkWorker:
-    """Each sink has its own, so that a slow or dead one holds up nothing else."""
+    """Empties one sink's outbox. Each sink has its own, so a slow one delays no other."""
 
     def __init__(self, sink: Sink, store: ShardStore, metrics: Metrics) -> None:
         self.sink, self._store, self._metrics = sink, store, metrics
@@ -34,7 +35,7 @@ class SinkWorker:
         self._declines = 0
 
     def wake(self) -> None:
-        """There may be something new in the outbox."""
+        """Tell the worker that the outbox may hold new events."""
         self._wakeup.set()
 
     def finish(self) -> None:
@@ -74,7 +75,7 @@ class SinkWorker:
             await self._wakeup.wait()
 
     async def _deliver(self, send: Send, batch: Sequence[PendingEvent]) -> None:
-        """A batch that is refused is halved, until only the events at fault are left."""
+        """Send a batch. If it is refused, bisect it to find the events at fault."""
         try:
             await send([body for _, body in batch])
         except DeliveryRefused as error:
@@ -88,7 +89,10 @@ class SinkWorker:
             await self._remove(batch)
 
     async def _skip_declined(self, send: Send) -> None:
-        """Tell an outage from events that are always declined, by whether a later one is taken."""
+        """Find out whether the sink is down, or only declines the oldest events.
+
+        If it accepts a later event, the declined ones are tried again and then set aside.
+        """
         waiting = await self._read_ahead()
         if not waiting:
             return
@@ -104,14 +108,14 @@ class SinkWorker:
                 declined.append(pending)
         for each in declined:
             if not await self._is_refused(send, each):
-                # The later one stays, and is sent again in its turn: the last word must be right.
+                # The later one stays and is sent again, so that the receiver gets it last.
                 await self._remove([each])
                 return
         if waiting[len(declined) :][:1] == [pending]:
             await self._remove([pending])
 
     async def _is_refused(self, send: Send, pending: PendingEvent) -> bool:
-        """Send it up to `MAX_DECLINES` times, and set it aside if it is never taken."""
+        """Send an event up to `MAX_DECLINES` times. If it is never accepted, set it aside."""
         for tries in range(1, MAX_DECLINES + 1):
             try:
                 await send([pending[1]])
@@ -123,7 +127,7 @@ class SinkWorker:
         return True
 
     async def _back_off_until_more_comes(self, error: DeliveryDeclined) -> None:
-        """A new event must not wait out the long pauses of one that is always declined."""
+        """Back off, but return early if a new event arrives, which may be accepted."""
         before = len(await self._read_ahead())
         pause = asyncio.create_task(self.outage.wait(error))
         try:
@@ -138,6 +142,7 @@ class SinkWorker:
         return await commit(store, self.disk, lambda: store.outgoing(self.sink.name, READ_AHEAD))
 
     async def _remove(self, batch: Sequence[PendingEvent], refusal: str | None = None) -> None:
+        """Take events out of the outbox, as delivered or with the reason for their `refusal`."""
         name = self.sink.name
         if refusal:
             log.warning("an event was refused, and is set aside", part=name, why=refusal)

@@ -5,9 +5,10 @@ from itertools import islice
 
 
 class FairQueue:
-    """Rigs that are up to date and rigs that are behind take alternate rounds.
+    """The rigs that have entries to fit, in two queues that are served in alternate rounds.
 
-    So a hundred backlogs cost a live rig one round, not a hundred turns, and neither kind starves.
+    One queue holds the rigs that are up to date, and the other those with a backlog. So a hundred
+    backlogs delay a live rig by one round and not by a hundred batches, and neither queue starves.
     """
 
     def __init__(self) -> None:
@@ -30,7 +31,7 @@ class FairQueue:
             self._up_to_date.setdefault(rig)
 
     def next_round(self, most: int) -> list[str]:
-        """Take the next rigs out of the line."""
+        """Remove and return up to `most` rigs, from the queue that is due."""
         self._serving_behind = not self._up_to_date or (
             self.has_backlog and not self._serving_behind
         )
@@ -41,7 +42,7 @@ class FairQueue:
         return rigs
 
     def end_round(self, unreached: Iterable[str], unfinished: Iterable[str]) -> None:
-        """These rigs of the round are behind. Those that already were keep their place."""
+        """Move to the backlog the round's rigs that were not reached, or have more to fit."""
         first, last = dict.fromkeys(unreached), dict.fromkeys(unfinished)
         for rig in first | last:
             self._up_to_date.pop(rig, None)

@@ -1,4 +1,7 @@
-"""From the journal to the outboxes. Rigs take turns, so that none can starve another."""
+"""Feeds each rig's journal to its pipeline, and stores the events that result.
+
+Rigs are served in rounds, with one short batch each, so that none can starve another.
+"""
 
 import asyncio
 import sqlite3
@@ -31,7 +34,7 @@ from rigwatch.io.threads import in_thread
 from rigwatch.web.fleet import RigSummary
 
 BATCH_BYTES = 2**19
-# A round's events are stored together, so none waits for more than this of other rigs' turns.
+# A round's events are stored together, so none waits for more of other rigs' work than this.
 RIGS_IN_ROUND = 32
 ROUND_S = 0.1
 ROUND_BYTES = 2**21
@@ -51,7 +54,11 @@ Numbered = tuple[int, JournalEntry]
 
 
 class FitScheduler:
-    """A shard's rigs. `on_stored` is given the events of each round, once they are on the disk."""
+    """Decides which of a shard's rigs is fitted next, and commits the results.
+
+    All fitting is done in one thread at a time. `on_stored` is given the events of each round, once
+    they are on the disk.
+    """
 
     def __init__(
         self,
@@ -68,7 +75,7 @@ class FitScheduler:
         self._queue = FairQueue()
         self._thread = asyncio.Lock()
         self._stored = asyncio.Condition()
-        # For each rig, its pipeline's `heard`, and since when by `running_time` that has stood.
+        # For each rig, its pipeline's `heard`, and the `running_time` at which that last changed.
         self._last_heard: dict[str, tuple[float | None, float]] = {}
         self._listening_since = 0.0
         self._crashed_at: JournalPosition | None = None
@@ -76,7 +83,7 @@ class FitScheduler:
         self._entry_began: float | None = None
 
     async def load(self) -> None:
-        """Bring back every rig as it was, and withdraw those that are no longer configured."""
+        """Restore every rig from its checkpoint, and withdraw those no longer configured."""
         store, router = self._store, self._router
         if position := store.marker.inherited:
             await self._count_crash(position)
@@ -101,21 +108,22 @@ class FitScheduler:
                 self.wake(rig)
 
     def wake(self, rig: str) -> None:
-        """There is something new in the rig's journal."""
+        """Queue a rig whose journal has new entries."""
         if rig not in self._spec.suspended:
             self._queue.add(rig)
 
     def restart_silence_timers(self) -> None:
-        """Until now, we may have been keeping the rigs' messages out."""
+        """Count silence from now, since the shard may have been holding messages back."""
         self._listening_since = running_time()
 
     @property
     def is_hung(self) -> bool:
+        """Whether one journal entry has been in progress for longer than `HUNG_S`."""
         began = self._entry_began
         return began is not None and running_time() - began > HUNG_S
 
     async def run(self) -> None:
-        """Returns only after `finish`, with every rig saved."""
+        """Fit until `finish` is called, then checkpoint every rig and return."""
         if self._spec.config.most_rigs >= WARM_UP_RIGS * self._spec.layout.shards:
             await self._in_thread(warm_up)
         next_tick = 0.0
@@ -137,7 +145,7 @@ class FitScheduler:
         self._finish_by = time.monotonic() + seconds
 
     async def command(self, rig: str, entry: JournalEntry) -> None:
-        """Put an operator's action in line behind the rig's messages, and wait for its effect."""
+        """Append an operator's action to the rig's journal, and wait until it is applied."""
         if rig in self._spec.suspended:
             raise RigwatchError(f"Rig {rig!r} is suspended: {SUSPENDED}")
         with self._store.transaction():
@@ -151,15 +159,17 @@ class FitScheduler:
         return await self._in_thread(self.live[rig].pipeline.monitor.recent)
 
     async def _in_thread(self, work: Callable[[], Result]) -> Result:
-        async def alone() -> Result:
+        """Run `work` in a thread, with sole use of the pipelines."""
+
+        async def locked() -> Result:
             async with self._thread:
                 return await in_thread(work)
 
-        # A thread cannot be cancelled, so neither may its hold on the pipelines be.
-        return await asyncio.shield(alone())
+        # A thread cannot be cancelled, so the lock must be held until it ends.
+        return await asyncio.shield(locked())
 
     async def _count_crash(self, position: JournalPosition) -> None:
-        """The shard's last life ended in this entry's fit. Once may be chance, and twice is not."""
+        """Note that the shard died while fitting this entry. The second time, set it aside."""
         store = self._store
 
         def count() -> JournalEntry | None:
@@ -173,7 +183,8 @@ class FitScheduler:
             self._metrics.reject(position.rig, entry.subject, "crashed", CRASHED)
         else:
             self._crashed_at = position
-            # Or the fit would load the numerics, and a second chance death could well fall in it.
+            # Otherwise this entry's fit would load the numerics, which takes long enough for an
+            # unrelated kill to be blamed on it too.
             await self._in_thread(warm_up)
 
     async def _load(self, rig: str) -> None:
@@ -210,7 +221,7 @@ class FitScheduler:
         return LiveRig(pipeline, RigSummary(rig), done=done, unsaved=bool(checkpoint)), events
 
     async def _round(self) -> bool:
-        """Give the next rigs a turn each. True if that leaves a backlog."""
+        """Run one batch for each of the next rigs. True if that leaves a backlog."""
         if not (rigs := self._queue.next_round(RIGS_IN_ROUND)):
             return False
         for rig in rigs:
@@ -223,7 +234,7 @@ class FitScheduler:
         return len(rigs) == RIGS_IN_ROUND or self._queue.has_backlog
 
     def _read(self, rigs: Sequence[str]) -> dict[str, dict[int, JournalEntry]]:
-        """The next entries of the first `rigs`: as many as a round may get through."""
+        """The next entries of each of `rigs` in order, until they total `ROUND_BYTES`."""
         work, room = {}, ROUND_BYTES
         for rig in rigs:
             work[rig] = self._store.next_entries(rig, BATCH_BYTES)
@@ -232,7 +243,7 @@ class FitScheduler:
         return work
 
     def _run_batches(self, work: dict[str, dict[int, JournalEntry]]) -> list[Batch | None]:
-        """The turns of the first rigs, until the round's time is up. None for nothing to do."""
+        """Run each rig's batch until `ROUND_S` has passed. None for a rig with no entries."""
         batches, end = [], time.monotonic() + ROUND_S
         for rig, entries in work.items():
             batches.append(self._run_batch(rig, entries) if entries else None)
@@ -243,14 +254,14 @@ class FitScheduler:
     def _run_batch(self, rig: str, entries: dict[int, JournalEntry]) -> Batch:
         live, crashed_at, most = self.live[rig], self._crashed_at, None
         if crashed_at and crashed_at.rig == rig and min(entries) <= crashed_at.entry:
-            # The death may have come in a checkpoint, and so from any entry before it.
+            # The crash may have come while checkpointing, so go one entry at a time.
             live.bytes_to_checkpoint, most = 0, 1
         with self._marking(rig, islice(entries.items(), most)) as marked:
             return self._runner.run(live, marked)
 
     @contextmanager
     def _marking(self, rig: str, entries: Iterable[Numbered]) -> Iterator[Iterator[Numbered]]:
-        """`entries`, each marked as the one in hand from when it is taken."""
+        """Yields `entries`, and writes each one's position to the crash marker as it is taken."""
 
         def marked() -> Iterator[Numbered]:
             for number, entry in entries:
@@ -265,7 +276,7 @@ class FitScheduler:
             self._entry_began = None
 
     async def _record(self, batches: Sequence[Batch]) -> list[str]:
-        """Returns the rigs that have more to fit."""
+        """Commit the batches in one transaction. Returns the rigs that have more to fit."""
         store = self._store
 
         def write() -> tuple[list[int], Counter[str]]:
@@ -299,6 +310,7 @@ class FitScheduler:
             log.exception("skipped, because of a bug", rig=rig, part="history")
 
     def _report(self, batch: Batch) -> None:
+        """Update the metrics and the log for a batch that has been stored."""
         rig, metrics, now = batch.result.rig, self._metrics, time.time()
         for received in batch.arrivals:
             metrics.lags.observe(now - received)
@@ -316,9 +328,10 @@ class FitScheduler:
                 log.info(f"baseline {event.action}", rig=rig, message=event.message)
 
     async def _notice_silence(self) -> None:
-        """Silence goes through the journal like a message, so that a restart sees it too.
+        """Append a `silence` entry for each rig that has been silent for too long.
 
-        Only the time in which the shard could have heard the rig counts.
+        It goes through the journal like a message, so that a replay after a restart sees it too.
+        Only the time in which the shard could have received messages counts.
         """
         now, clock, silent = time.time(), running_time(), {}
         for rig, live in self.live.items():

@@ -20,7 +20,7 @@ from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.threads import in_thread, task_group
 from rigwatch.web.fleet import RigDetail, RigSummary
 
-# A view of the whole fleet goes without a slow shard sooner than keep everyone waiting.
+# A view of the whole fleet leaves out a shard that takes longer than this to answer.
 VIEW_S = 3.0
 ANSWER_S = 20.0
 WATCH_S = 0.5
@@ -28,7 +28,10 @@ STARTING = "starting"
 
 
 class ShardedFleet:
-    """`supervisors` is empty, and `starting` says why, until the layout is settled."""
+    """The web app's `Fleet`: it routes each request to a shard, or joins all their answers.
+
+    Until the shards have been started, `supervisors` is empty and `starting` says why.
+    """
 
     def __init__(self, config: Config) -> None:
         self.supervisors: list[ShardSupervisor] = []
@@ -42,7 +45,7 @@ class ShardedFleet:
         self._is_compiling = False
 
     async def watch(self) -> None:
-        """Keep track of the rigs that are not watched, and of damaged files, and tell of them."""
+        """Until cancelled, raise alerts for rigs that are not watched, and log damaged files."""
         async with task_group() as tasks:
             tasks.create_task(self._outages.deliver(), name="outages")
             while True:
@@ -113,7 +116,7 @@ class ShardedFleet:
             ) from None
 
     def _completed(self, rig: RigSummary) -> RigSummary:
-        """With what its shard cannot say."""
+        """The summary with the daemon's own outage alert, and any notice of damaged files."""
         if alert := self._outages.alert(rig.name, self._cause(rig.name)):
             rig = replace(rig, firing=(*rig.firing, alert))
         if self._damage and self.supervisors:
@@ -146,6 +149,8 @@ class ShardedFleet:
         return self.supervisors[self.supervisors[0].spec.layout.shard_of(rig)]
 
     async def _ask_all(self, method: str) -> list[list[Any]]:
+        """Each shard's answer, which is empty if it gives none in `VIEW_S`."""
+
         async def ask(supervisor: ShardSupervisor) -> list[Any]:
             with suppress(RigwatchError):
                 return list(await supervisor.ask(method, seconds=VIEW_S))

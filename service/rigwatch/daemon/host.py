@@ -1,11 +1,11 @@
-"""What the supervisor needs of a place where shards run."""
+"""The interface between the supervisor and whatever runs the shards."""
 
 from typing import Any, Protocol
 
 from rigwatch.core.errors import RigwatchError
 from rigwatch.daemon.shard_spec import ShardSpec
 
-# What a shard says of its state until its rigs are back.
+# The problem that a shard reports until its rigs have been restored.
 LOADING = "being loaded"
 
 
@@ -14,7 +14,7 @@ class ShardUnreachable(RigwatchError):
 
 
 class ShardHandle(Protocol):
-    """One life of one shard."""
+    """The supervisor's handle on one started shard. A restart gives a new handle."""
 
     async def ask(self, method: str, *arguments: object) -> Any:
         """Call a method of `Shard`. Raises what the shard raised, or `ShardUnreachable`."""
@@ -23,15 +23,17 @@ class ShardHandle(Protocol):
         """Whether the shard would be better started again elsewhere."""
 
     async def stop(self) -> None:
-        """Have the shard stop in good order, and wait for that."""
+        """Ask the shard to save its state and stop, and wait for that."""
 
     def kill(self) -> None:
-        """Wait no longer. If the shard cannot be killed, the lease will shut it out."""
+        """End the shard now, where that is possible. Otherwise its lease will fence it off."""
 
 
 class ShardHost(Protocol):
+    """Where shards run: processes of this machine, or the workers of a Dask cluster."""
+
     async def capacity(self) -> int:
         """How many shards can work at once."""
 
     async def start(self, spec: ShardSpec) -> ShardHandle:
-        """Start an `ShardRunner` for `spec`."""
+        """Start a `ShardRunner` for `spec`."""

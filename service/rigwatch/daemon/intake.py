@@ -23,7 +23,10 @@ ASK_AGAIN_S = 60.0
 
 
 class MqttIntake:
-    """`on_queued` is told of each rig that has something new in its journal."""
+    """Keeps a shard subscribed to its rigs' topics, and stores the messages that arrive.
+
+    `on_queued` is called with each rig that has new entries in its journal.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class MqttIntake:
             except BrokerError as error:
                 await self.broker.wait(error)
             except StateUnwritable as error:
-                # We have hung up, so messages wait at the broker and not in our memory.
+                # We have disconnected, so messages wait at the broker and not in our memory.
                 await self.disk.wait(error)
 
     async def receive(self, client: Connection, timeout: float = QUIET_S) -> bool:
@@ -66,7 +69,7 @@ class MqttIntake:
         return bool(messages)
 
     def check_session(self, client: Connection) -> None:
-        """Announce it if the broker has forgotten the subscriptions that it once granted."""
+        """Log and count it if the broker has lost the subscriptions that it once granted."""
         with self._store.transaction():
             if not client.resumed and self._store.subscriptions():
                 self._metrics.lost_sessions.inc()
@@ -78,7 +81,7 @@ class MqttIntake:
 
     async def _listen(self) -> NoReturn:
         spec, wanted = self._spec, self._router.filters
-        # This also checks the lease: connecting would throw the present owner off the session.
+        # This also checks the lease: connecting would disconnect the shard's present owner.
         with self._store.transaction():
             stale = self._store.subscriptions() - wanted
         # Some brokers will not end a subscription that this connection has not made.
@@ -96,7 +99,7 @@ class MqttIntake:
     async def _receive_for(
         self, client: Connection, seconds: float, causes: dict[str, str]
     ) -> None:
-        """Meanwhile, the rigs in `causes` are told again and again why they get no messages."""
+        """Receive for `seconds`, and keep noting a loss for each rig in `causes`."""
         end, due = time.monotonic() + seconds, 0.0
         # A pause as long as a rig's `silence` would be taken for the end of its losses.
         every = min([QUIET_S, *(self._router.rigs[rig].silence / 4 for rig in causes)])
@@ -108,7 +111,7 @@ class MqttIntake:
             self.disk.clear()
 
     def _record(self, held: Subscriptions) -> dict[str, str]:
-        """Note and announce what the broker granted. Returns why each affected rig loses data."""
+        """Store and log what the broker granted. Returns why each refused rig loses data."""
         with self._store.transaction():
             still_wanted = self._store.subscriptions() & self._router.filters
             self._store.note_subscriptions(still_wanted | held.granted.keys())

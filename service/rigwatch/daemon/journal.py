@@ -1,4 +1,4 @@
-"""Messages into the journals of the rigs that they are for."""
+"""Writes each incoming message to the journal of the rig that it is for."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ from rigwatch.io.state.store import JournalEntry, ShardStore
 RESERVE_BYTES = 256_000_000
 # Within the reserve, a shard lets no more than this wait on disk, or else one message.
 SHORT_QUEUE_BYTES = 2_000_000
-# After this we hang up, since messages at QoS 0 would pile up in memory.
+# After this we disconnect, since messages at QoS 0 would pile up in memory.
 LONGEST_HOLD_S = 10.0
 QUEUE_FULL = (
     "Its queue is full, so its new messages are dropped. Send fewer samples, lengthen hop, "
@@ -28,7 +28,10 @@ QUEUE_FULL = (
 
 
 class JournalWriter:
-    """`on_queued` is told of each rig that has something new in its journal."""
+    """Routes messages to rigs and appends them, within the limits of the queue and the disk.
+
+    `on_queued` is called with each rig that has new entries in its journal.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class JournalWriter:
         self._on_queued = on_queued
 
     def note_losses(self, causes: Mapping[str, str]) -> None:
-        """Tell each of these rigs why its messages are not reaching it."""
+        """Append a `lost` entry for each rig, with why its messages are not reaching it."""
         with self._store.transaction():
             for rig, why in causes.items():
                 self._store.note_loss(rig, time.time(), why)
@@ -98,7 +101,7 @@ class JournalWriter:
                 log.warning("dropping messages, because the rig's queue is full", rig=rig)
 
     def _rigs_of(self, entry: JournalEntry) -> list[str]:
-        """None for a message that is not worth the disk."""
+        """The rigs that a message is for. The list is empty if the message is rejected."""
         rigs = [""]
         try:
             rigs = self._router.route(entry.subject, entry.payload)

@@ -1,4 +1,4 @@
-"""The log: structured, on standard error, and never repetitive."""
+"""The log: structured, on standard error, with repeated warnings limited to one a minute."""
 
 import sys
 import time
@@ -10,7 +10,7 @@ from structlog.typing import EventDict
 from rigwatch.config import LogSettings
 
 QUIET_S = 60.0
-# What makes two complaints the same. Each has few values, so the record of them stays small.
+# The fields by which two warnings are the same. Each has few values, so their record stays small.
 _IDENTITY = ("event", "shard", "rig", "part", "reason")
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
@@ -36,7 +36,7 @@ class OnceAMinute:
 
 
 class _StandardError:
-    """Loses a line rather than fail: the log may be on the very disk that is full."""
+    """Writes to standard error, and drops a line if that fails, as on a full disk."""
 
     def _write(self, line: str) -> None:
         try:

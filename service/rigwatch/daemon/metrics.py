@@ -78,7 +78,7 @@ class Metrics:
             self._all_dropped.labels(reason)
 
     def start_rig(self, rig: str, fleet_size: int) -> None:
-        """Give a rig's counters their 0. In a large fleet, only the shard's are by reason."""
+        """Create a rig's counters at 0. In a large fleet, those by reason are left out."""
         if rig in self._started:
             return
         self._started.add(rig)
@@ -105,7 +105,7 @@ class Metrics:
         log.warning("message rejected", rig=rig, reason=reason, why=why, topic=topic[:200])
 
     def collect(self) -> list[Metric]:
-        """What belongs to no rig is labelled with the shard, so that all shards' can be joined."""
+        """The metrics. Those of no rig get a `shard` label, so that shards' can be joined."""
         families = list(self._registry.collect())
         for family in families:
             family.samples = [
@@ -121,7 +121,7 @@ class Metrics:
 def fleet_metrics(
     ready: Iterable[bool], rigs: Iterable[RigSummary], damaged_files: int
 ) -> list[Metric]:
-    """The supervisor's own, which last when a shard is down. `ready` is of each shard in turn."""
+    """The supervisor's own metrics, which outlast a shard. `ready` has a flag for each shard."""
     up = GaugeMetricFamily("rigwatch_shard_up", "1 while a shard is ready.", labels=["shard"])
     for shard, is_ready in enumerate(ready):
         up.add_metric([str(shard)], is_ready)

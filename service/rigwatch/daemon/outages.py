@@ -1,6 +1,7 @@
-"""`not_watched` for the rigs of a shard that is down, cannot write, or is far behind.
+"""`not_watched` alerts for the rigs of a shard that is down, cannot write, or is far behind.
 
-Such a shard cannot say so itself. So the supervisor does, from memory and past the outboxes.
+Such a shard cannot raise them itself. So the supervisor does, and sends them from memory, without
+the outboxes.
 """
 
 import asyncio
@@ -42,6 +43,8 @@ class _Outage:
 
 
 class OutageAlerts:
+    """Raises, sends and resolves the daemon's own `not_watched` alerts, one for each rig."""
+
     def __init__(self, config: Config) -> None:
         self._lease = config.lease
         self._record = OutageRecord(config.state_dir, config.most_rigs)
@@ -55,7 +58,7 @@ class OutageAlerts:
             self._open[rig].needs_resolving = True
 
     def alert(self, rig: str, cause: str | None) -> AlertEvent | None:
-        """What to show for a rig that now has this `cause` not to be watched, or none."""
+        """The alert to show for a rig, given the present `cause` for not watching it, if any."""
         if cause is None:
             outage = self._open.get(rig)
             return outage.alert if outage and outage.needs_resolving else None
@@ -86,7 +89,7 @@ class OutageAlerts:
         self._record.write(sorted({(each.rig, each.since) for each in unresolved}))
 
     def acknowledge(self, rig: str, alert_id: str) -> bool:
-        """False if the alert is none of ours."""
+        """Acknowledge an outage alert. False if the id is not that of one."""
         outage = self._open.get(rig)
         if not outage or outage.alert.id != alert_id:
             return False
@@ -97,7 +100,7 @@ class OutageAlerts:
         return True
 
     async def deliver(self) -> None:
-        """Until cancelled."""
+        """Send the alerts to every sink, until cancelled."""
         async with task_group() as tasks:
             for sink, events in self._unsent:
                 tasks.create_task(_deliver(sink, events), name=f"outages to {sink.name}")
@@ -136,7 +139,7 @@ async def _deliver(sink: Sink, events: deque[AlertEvent]) -> NoReturn:
                     except DeliveryRefused as error:
                         log.warning("an event was refused", part=sink.name, why=str(error))
                     except DeliveryDeclined:
-                        # It may never be taken, so other alerts go first.
+                        # It may never be accepted, so other alerts go first.
                         others_first = sorted(events, key=lambda each: each.id == event.id)
                         events.clear()
                         events.extend(others_first)

@@ -1,8 +1,8 @@
 """One rig's decoder and monitor. The same journal entries always give the same events.
 
-An edit of the settings accepts no change in the rig. If it needs a new baseline, the old one goes
-on judging under the old settings, while a second monitor learns under the new ones. That one takes
-over only if the old baseline has seen no change all the while.
+Editing the settings must not hide damage. If an edit needs a new baseline, the old baseline goes on
+judging under the old settings, while a second monitor learns under the new ones. The second takes
+over only if the old baseline has seen no change in all that time.
 """
 
 from collections import Counter
@@ -79,13 +79,16 @@ class _DecoderAndMonitor:
         return list(within_memory(blocks, self.settings))
 
     def flush(self) -> list[Event]:
-        """Nothing more is coming, so it is time to stop waiting for what is missing."""
+        """Stop waiting for missing samples, and close the windows that were held for them."""
         events = [event for block in self.decoder.flush() for event in self.monitor.feed(block)]
         return events + (self.monitor.flush() if self.monitor.latest else [])
 
 
 class Pipeline:
-    """`heard` is the wall-clock time at which the last usable samples arrived."""
+    """Turns one rig's journal entries into events, and can be saved as a `Checkpoint`.
+
+    `heard` is the wall-clock time at which the last usable samples arrived.
+    """
 
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self.rig, self.settings = rig, settings
@@ -116,7 +119,10 @@ class Pipeline:
     def resume(
         cls, rig: str, settings: RigConfig, checkpoint: Checkpoint, since: Iterable[JournalEntry]
     ) -> tuple[Self, list[Event]]:
-        """The rig as it was after the entries `since`, and what new `settings` make of it."""
+        """Restore a checkpoint, apply the entries `since` it again, and change to `settings`.
+
+        Returns the pipeline, and the events that the change of settings causes.
+        """
         pipeline = cls(rig, RigConfig.model_validate_json(checkpoint.settings))
         events = pipeline._restore(checkpoint)
         for entry in since:
@@ -157,7 +163,7 @@ class Pipeline:
                 yield from self._edit(self.settings) if self._edits else ()
 
     def withdraw(self, wall_time: float) -> list[Event]:
-        """The rig is no longer configured. If it returns damaged, its alerts fire again."""
+        """Resolve the alerts of a rig that is no longer configured, and keep its baseline."""
         self._coverage.covered(self.monitor.waiting)
         return self.monitor.withdraw(wall_time, REMOVED)
 
@@ -210,7 +216,10 @@ class Pipeline:
         return self._edit(settings)
 
     def _feed(self, block: Block, received: float) -> list[Event]:
-        """Repeats break no silence: a broker sends a retained message again at each connection."""
+        """Give a block to the monitor, and end a silence unless the block is only a repeat.
+
+        A broker sends a retained message again at each connection.
+        """
         before = sum(self.monitor.dropped.values())
         events = self.monitor.feed(block)
         if sum(self.monitor.dropped.values()) - before >= len(block):
@@ -222,6 +231,7 @@ class Pipeline:
         return any(isinstance(e, WindowEvent) and self.monitor.is_usable(e) for e in events)
 
     def _count_unusable(self, received: float) -> list[Event]:
+        """Count a message that gave no window, and raise `not_watched` if that has lasted."""
         coverage, silence = self._coverage, self.settings.silence
         coverage.count_useless(received, silence)
         has_lasted = coverage.has_lasted(silence)
@@ -289,7 +299,7 @@ class Pipeline:
         return events
 
     def _train_replacement(self, entry: JournalEntry, has_window: bool) -> list[Event]:
-        """Give a message to the monitor that learns under the new settings, or begin or end it."""
+        """Start, feed or promote the monitor that learns under the edited settings."""
         current, is_unchanged = self._current, has_window and self.monitor.is_unchanged
         if current.monitor.has_changed:
             self._replacement = None

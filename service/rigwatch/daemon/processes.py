@@ -1,6 +1,6 @@
-"""Shards as processes of this machine. Questions and answers are pickled over a pair of pipes.
+"""Shards as processes of this machine. Requests and replies are pickled over a pair of pipes.
 
-The end of its input dismisses a shard, so none outlives a supervisor that is killed.
+A shard stops when its standard input closes, so none outlives a supervisor that is killed.
 """
 
 import asyncio
@@ -23,11 +23,13 @@ from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.io.threads import in_thread
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# Or glibc hands each large temporary array back to the system, and faults its pages in again.
+# Otherwise glibc returns each large temporary array to the system, and faults it in again.
 _REUSE_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**24))
 
 
 class ProcessHost:
+    """A `ShardHost` that starts each shard as a child process."""
+
     async def capacity(self) -> int:
         return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
@@ -39,6 +41,8 @@ class ProcessHost:
 
 
 class _ShardProcess:
+    """The `ShardHandle` of a shard that runs as a child process."""
+
     def __init__(self, spec: ShardSpec) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as shard; shard.serve()"],
@@ -89,7 +93,7 @@ class _ShardProcess:
 
 
 def serve() -> None:
-    """A shard's whole process."""
+    """The main function of a shard's process."""
     answers = _pickle_writer(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
     requests = _read_pickles(os.fdopen(os.dup(0), "rb"))
@@ -103,7 +107,7 @@ def serve() -> None:
             answers.put((number, error, None if error else answer.result()))
 
     def listen() -> None:
-        with suppress(RuntimeError):  # The agent has stopped.
+        with suppress(RuntimeError):  # The runner has stopped.
             for number, method, arguments in requests:
                 runner.ask(method, arguments).add_done_callback(partial(reply, number))
         runner.stop()
@@ -120,7 +124,7 @@ def _read_pickles(pipe: IO[bytes]) -> Iterator[Any]:
 
 
 def _pickle_writer(pipe: IO[bytes]) -> SimpleQueue[object]:
-    """A queue that a thread writes to `pipe`, so that nobody waits on a full one. None ends it."""
+    """A queue that a thread pickles into `pipe`, so that no caller blocks. None closes it."""
     queue: SimpleQueue[object] = SimpleQueue()
 
     def write() -> None:

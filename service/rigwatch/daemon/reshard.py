@@ -24,7 +24,7 @@ from rigwatch.io.threads import in_thread, task_group
 
 
 async def ensure_layout(config: Config, layouts: LayoutStore, shards: int) -> ShardLayout:
-    """The live layout, once it has `shards` shards and is the only one."""
+    """Create or finish moving to a layout of `shards` shards, discard the others, and return it."""
     while True:
         live = layouts.live()
         others = [each for each in layouts.listed() if each != live]
@@ -59,6 +59,7 @@ async def _move(config: Config, layouts: LayoutStore, old: ShardLayout, new: Sha
 
 
 async def _drain(spec: ShardSpec, store: ShardStore) -> None:
+    """Unsubscribe an old shard's session, and store what the broker still holds for it."""
     intake = MqttIntake(spec, store, router := spec.router(), Metrics(spec.shard))
     with store.transaction():
         filters = store.subscriptions() | router.filters
@@ -74,6 +75,7 @@ async def _drain(spec: ShardSpec, store: ShardStore) -> None:
 
 
 async def _discard(config: Config, layouts: LayoutStore, layout: ShardLayout) -> None:
+    """Have the broker forget a layout's sessions, and delete its files."""
     for shard in range(layout.shards):
         async with connect(config.mqtt, layout.session_of(shard)):
             pass

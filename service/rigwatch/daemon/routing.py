@@ -13,7 +13,7 @@ from rigwatch.daemon.config import Config
 
 
 class Slots(Protocol):
-    """The rigs that one wildcard has let in."""
+    """The `max_rigs` slots of one wildcard table. `names` holds the rigs that have one."""
 
     names: set[str]
 
@@ -21,7 +21,10 @@ class Slots(Protocol):
 
 
 class TopicRouter:
-    """`rigs` holds the settings of the rigs that are `ours`, and grows as wildcards admit more."""
+    """Maps a topic to the shard's rigs that read it.
+
+    `rigs` holds the settings of each rig that is `ours`, and grows as wildcard tables admit more.
+    """
 
     def __init__(
         self, config: Config, ours: Callable[[str], bool], slots_of: Callable[[str, int], Slots]
@@ -48,9 +51,9 @@ class TopicRouter:
                         self._add(name, rig)
 
     def route(self, topic: str, payload: bytes | None = None) -> list[str]:
-        """The rigs that take `topic`. With a wildcard, every shard also hears the others' rigs.
+        """The rigs that read `topic`. Those of other shards, which wildcards match, are left out.
 
-        A new name is given a place only if `payload`, where there is one, decodes.
+        A new name gets a slot only if `payload`, where there is one, decodes.
         """
         filters = [topic, *(each for each in self._patterns if matches(each, topic))]
         rigs = [rig for each in filters for rig in self._listeners.get(each, ())]
@@ -95,6 +98,6 @@ def _is_a_rig(name: str, settings: RigConfig, topic: str, payload: bytes | None)
         list(within_memory(decoder.feed(topic, payload), settings))
     except Rejected:
         raise
-    except Exception as error:  # A bug that a stranger's message brings out must stop no rig.
+    except Exception as error:  # A bug that an unknown sender brings out must stop no rig.
         raise Rejected("crashed", f"the decoder failed with {error!r:.200}") from None
     return decoder.has_matched

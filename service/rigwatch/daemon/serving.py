@@ -16,11 +16,12 @@ from rigwatch.web.fleet import FaultInjector, Fleet
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are for whoever runs the daemon."""
+        """Install no handlers: the command that runs the daemon has its own."""
         yield
 
 
 def listen(settings: WebSettings) -> socket.socket:
+    """Bind the web app's port, so that a port in use stops start-up at once."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family)

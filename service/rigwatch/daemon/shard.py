@@ -1,4 +1,4 @@
-"""One shard: its parts joined together, and the questions that the supervisor may ask of it."""
+"""One shard: its three stages, and the requests that the supervisor may make of it."""
 
 import asyncio
 import math
@@ -29,7 +29,7 @@ from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch.io.threads import task_group
 from rigwatch.web.fleet import MAX_ALERTS, MAX_RETIRED, RigDetail, RigSummary
 
-# On the way out. Whatever is left after these is on the disk, and is taken up at the next start.
+# Limits on an orderly stop. Whatever is left after these is on the disk, for the next start.
 LAST_FITS_S = 8.0
 LAST_SAVES_S = 8.0
 LAST_DELIVERIES_S = 4.0
@@ -44,6 +44,8 @@ HELD_BACK = (
 
 
 class Shard:
+    """A group of rigs, with the intake, the fitting and the delivery that serve them."""
+
     def __init__(self, spec: ShardSpec, store: ShardStore) -> None:
         config = spec.config
         self._spec, self._store = spec, store
@@ -60,6 +62,8 @@ class Shard:
         self._compilation = CompilationWatch(lambda: log.info("compiling", why=COMPILING))
 
     async def load(self) -> None:
+        """Restore the rigs, and move waiting events to the sinks that now have their addresses."""
+
         def forward() -> dict[str, int]:
             for sink in sinks:
                 if sink.address:
@@ -75,7 +79,7 @@ class Shard:
                 log.warning("no longer configured, so its events wait", part=name, n=depths[name])
 
     async def run(self, stopping: asyncio.Event) -> None:
-        """Work until `stopping`. Then stop each part in turn, from the broker's end."""
+        """Work until `stopping` is set. Then stop the intake, fitting and delivery, in order."""
         async with AsyncExitStack() as stack:
             stack.enter_context(self._compilation)
             tasks = await stack.enter_async_context(task_group())
@@ -118,10 +122,10 @@ class Shard:
         held_for = running_time() - self._metrics.held_at
         return bool(self._intake.disk.why) or held_for < RECENT_S
 
-    # The questions
+    # The supervisor's requests
 
     async def heartbeat(self) -> tuple[dict[str, str], list[Event]]:
-        """The `problems` and, if the plan is `forwards_events`, the latest events."""
+        """The `problems` and, if the spec `forwards_events`, the events since the last call."""
         if self._is_holding_back():
             self._fitter.restart_silence_timers()
         problems, events, self._new_events = self.problems(), self._new_events, []

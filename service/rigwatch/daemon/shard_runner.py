@@ -20,14 +20,15 @@ from rigwatch.io.threads import in_thread
 if TYPE_CHECKING:
     from rigwatch.daemon.shard import Shard
 
-# A shard that has heard nothing from its supervisor for this many leases stops.
+# A shard that has had no request from its supervisor for this many leases stops.
 ORPHANED_AFTER = 3
 
 
 class ShardRunner:
-    """`run` blocks, and the other methods may be called from any thread.
+    """Runs one shard, and passes the supervisor's requests to it.
 
-    A shard that has failed stays to answer each question with its failure.
+    `run` blocks, and the other methods may be called from any thread. If the shard fails, the
+    runner stays alive and answers every request with that failure.
     """
 
     def __init__(self, spec: ShardSpec) -> None:
@@ -45,11 +46,11 @@ class ShardRunner:
             runner.run(self._serve())
 
     def ask(self, method: str, arguments: tuple[object, ...]) -> Future[object]:
-        """Call one of `Shard`'s questions."""
+        """Call the named method of `Shard` on the shard's event loop."""
         return asyncio.run_coroutine_threadsafe(self._answer(method, arguments), self._loop)
 
     def stop(self) -> None:
-        """Have the shard stop in good order."""
+        """Ask the shard to save its state and stop."""
         with suppress(RuntimeError):  # It has stopped already.
             self._loop.call_soon_threadsafe(self._stopping.set)
 
@@ -95,12 +96,12 @@ class ShardRunner:
 
 @cache
 def _import_numerics() -> "type[Shard]":
-    """It takes seconds, during which the supervisor must be answered."""
+    """Import the shard's code. That takes seconds, so it is done off the event loop."""
     from threadpoolctl import threadpool_limits
 
     from rigwatch.daemon.shard import Shard
 
     # There is a shard for each core, and its matrices are small.
     threadpool_limits(1)
-    gc.freeze()  # Or each full collection goes through all these modules, while rigs wait.
+    gc.freeze()  # Otherwise each full collection walks all these modules, while rigs wait.
     return Shard

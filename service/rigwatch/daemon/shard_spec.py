@@ -1,4 +1,4 @@
-"""What a shard is told when it starts, and the parts that follow from that."""
+"""What a shard is given when it starts."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +12,10 @@ from rigwatch.io.state.wildcard_slots import WildcardSlots
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ShardSpec:
-    """With `forwards_events`, the shard also hands its events to the supervisor.
+    """All that is needed to start one shard: the configuration, and which shard it is.
 
-    The messages of the rigs that are `suspended` are stored, and not fitted.
+    With `forwards_events`, the shard also passes its events to the supervisor. The messages of the
+    rigs that are `suspended` are stored, but not fitted.
     """
 
     config: Config

@@ -1,4 +1,4 @@
-"""Keeps one shard running, and replaces it when its lease runs out."""
+"""Keeps one shard running, and restarts it when it fails or stops answering."""
 
 import asyncio
 from collections import Counter
@@ -21,7 +21,7 @@ from rigwatch.io.threads import in_thread
 HEARTBEAT_S = 0.5
 FIRST_ANSWER_S = 60.0
 STOP_S = 25.0
-# When this many of a rig's messages in a row have to be set aside, the fault is not in them.
+# A rig is suspended when this many of its messages in a row have crashed the shard.
 SUSPEND_AFTER = 3
 
 
@@ -30,7 +30,11 @@ class ShardTimeout(ShardUnreachable):
 
 
 class ShardSupervisor:
-    """`outage` says why none of the shard's rigs is watched. A first start is no outage."""
+    """Starts one shard, checks its heartbeat, and restarts it with backoff.
+
+    `problems` says what keeps the shard from being ready. `outage` says why none of its rigs is
+    watched, and is None during a first start.
+    """
 
     def __init__(
         self, host: ShardHost, spec: ShardSpec, on_event: Callable[[Event], None] | None
@@ -53,7 +57,7 @@ class ShardSupervisor:
         return await _request_within(seconds, self._handle, method, *arguments)
 
     async def run(self) -> NoReturn:
-        """Ends only when it is cancelled, or with a failure that no restart can mend."""
+        """Supervise until cancelled, or until a failure that no restart can mend."""
         while True:
             try:
                 await self._run_once()
@@ -66,7 +70,7 @@ class ShardSupervisor:
                 self._count_crash(await in_thread(read_marker, self.spec.folder))
 
     def _count_crash(self, position: JournalPosition | None) -> None:
-        """Suspend a rig whose every fit crashes or hangs, since it takes the others with it."""
+        """Suspend a rig whose every fit crashes or hangs, since that stops the whole shard."""
         if position:
             self._crashes[position] += 1
             latest = (
@@ -78,6 +82,7 @@ class ShardSupervisor:
                 log.error("rig suspended, because its fit crashes or hangs", rig=position.rig)
 
     async def _run_once(self) -> None:
+        """Start the shard, and follow its heartbeat until it fails or should be moved."""
         handle, is_lost = await self._host.start(self.spec), False
         try:
             await self._heartbeat(handle, FIRST_ANSWER_S)
@@ -121,4 +126,4 @@ async def _request_within(
         return answer.result()
     finally:
         if not answer.cancel() and not answer.cancelled():
-            answer.exception()  # Or asyncio would print it.
+            answer.exception()  # Otherwise asyncio would print it.

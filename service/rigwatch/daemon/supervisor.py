@@ -1,4 +1,4 @@
-"""The daemon as a whole."""
+"""Starts and stops the whole daemon: the state folder's lock, the web app and the shards."""
 
 import sqlite3
 from collections.abc import AsyncIterator, Callable
@@ -62,6 +62,7 @@ async def _supervise(
     fleet: ShardedFleet,
     on_event: Callable[[Event], None] | None,
 ) -> None:
+    """Bring the layout to the wanted number of shards, and then supervise each of them."""
     while True:
         try:
             shards = config.shards or max(1, min(await host.capacity(), config.most_rigs))

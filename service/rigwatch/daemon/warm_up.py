@@ -10,7 +10,7 @@ from rigwatch.core.settings import RigSettings
 
 
 def warm_up() -> None:
-    """Watch a made-up oscillator for a few windows, so that no real rig has to wait."""
+    """Fit a few windows of a synthetic oscillator, so that no real rig waits for the loading."""
     importlib.import_module("river.drift")
     rate, random = 256.0, np.random.default_rng(0)
     speeds = 2 * np.pi * random.uniform(2, 20, (12, 1))

@@ -1,4 +1,4 @@
-"""On loading, a wildcard's places are set right by what the shard knows of its rigs."""
+"""Repairs the slots of wildcard tables at start-up, from what the shard has stored."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +11,7 @@ from rigwatch.io.state.wildcard_slots import WildcardSlots
 
 
 def restore_slots(router: TopicRouter, store: ShardStore) -> None:
-    """Admit again the rigs whose files under `members/` may be the damaged ones."""
+    """Give stored rigs their slots again, if a file under `members/` was damaged."""
     for settings, slots in _wildcards(router):
         for rig in sorted(store.watched() - router.rigs.keys()) if slots.was_damaged else ():
             with suppress(ValueError):
@@ -22,12 +22,12 @@ def restore_slots(router: TopicRouter, store: ShardStore) -> None:
 
 
 def free_unused_slots(router: TopicRouter, silent: Iterable[str]) -> list[str]:
-    """Take back the places that were given unproven to rigs that are still `silent`."""
+    """Free the `unverified` slots of rigs that have never sent usable samples."""
     freed = []
     for rig in silent:
         for settings, slots in _wildcards(router):
             if rig in slots.unverified and router.rigs.get(rig) is settings:
-                log.info("place freed, because nothing that it sent was of use", rig=rig)
+                log.info("slot freed, because the rig has sent no usable samples", rig=rig)
                 slots.release(rig)
                 del router.rigs[rig]
                 freed.append(rig)

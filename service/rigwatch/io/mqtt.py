@@ -40,6 +40,8 @@ class BrokerDisconnected(BrokerError):
 
 
 class Publication(NamedTuple):
+    """One message to publish."""
+
     topic: str
     payload: bytes
     retain: bool = False
@@ -51,12 +53,12 @@ def address_of(broker: MqttSettings) -> tuple[str, int]:
 
 
 def new_client_id() -> str:
-    """A broker may admit clients by the start of their ids."""
+    """A random id that begins with `rigwatch`, since a broker may admit clients by prefix."""
     return f"rigwatch{secrets.token_hex(7)}"
 
 
 class Connection:
-    """Hands messages over in groups, and acknowledges them only when told to.
+    """One MQTT connection. It returns messages in groups, and acknowledges them only on request.
 
     `resumed` says whether the broker still had the session.
     """
@@ -109,7 +111,7 @@ class Connection:
         self.resumed = flags.session_present
 
     def close(self) -> None:
-        """Send what is waiting and a goodbye, as far as that takes no waiting."""
+        """Send what is queued and a DISCONNECT, as far as that needs no waiting."""
         if not self._ended:
             self._client.disconnect()
             self._client.loop_write()
@@ -184,7 +186,7 @@ class Connection:
     # The socket
 
     def _connect_socket(self) -> OSError | None:
-        """This blocks on the host's name and on TLS, so it runs in a thread, with no callbacks."""
+        """Open the socket. It blocks on DNS and TLS, so it runs in a thread, with no callbacks."""
         try:
             self._client.connect(*address_of(self._broker), KEEPALIVE_S)
         except OSError as error:
@@ -192,7 +194,7 @@ class Connection:
         return None
 
     def _attach(self) -> None:
-        """See "External event loop support" in paho-mqtt's manual."""
+        """Let asyncio drive the socket. See "External event loop support" in paho's manual."""
         client, loop = self._client, self._loop
         if not (sock := cast(socket.socket | None, client.socket())):
             raise BrokerDisconnected
@@ -215,7 +217,10 @@ class Connection:
         self._keep_alive()
 
     def _read(self, sock: socket.socket) -> None:
-        """paho reads one packet at a call. What TLS has decrypted no longer wakes the loop."""
+        """Read the packets that are ready. paho reads only one at each call.
+
+        Data that TLS has already decrypted does not wake the event loop, so it is all read now.
+        """
         reads, before = 0, -1
         try:
             while not self._ended and (

@@ -127,7 +127,10 @@ def _client(broker: MqttSettings) -> aiomqtt.Client:
 
 
 async def _send(client: aiomqtt.Client, topic: str, payload: bytes) -> None:
-    """aiomqtt's `publish` waits on after the connection is lost. Its `messages` do not."""
+    """Publish one message, and fail as soon as the connection is lost.
+
+    aiomqtt's `publish` goes on waiting after a disconnection, but its `messages` iterator ends.
+    """
 
     async def hang_up() -> None:
         with suppress(aiomqtt.MqttError):

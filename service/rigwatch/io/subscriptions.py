@@ -11,7 +11,7 @@ from rigwatch.io.mqtt import BrokerDisconnected, Connection, connect
 # AWS IoT Core takes no more in one packet, and by default no more in one session.
 FILTERS_AT_ONCE = 8
 FILTERS_IN_AN_AWS_SESSION = 50
-# One hang-up may be chance.
+# A filter counts as refused after this many disconnections, since one may be chance.
 HANG_UPS = 2
 
 
@@ -85,7 +85,7 @@ async def subscribed(
 
 
 def refusal(filters: Iterable[str], granted: int) -> str:
-    """A sentence of cause and cure, where the session was `granted` that many other filters."""
+    """A message that names the refused `filters` and the cure. `granted` counts the others."""
     first, *others = sorted(filters)
     more = f" and {len(others):,} more" if others else ""
     cure = "Allow it in the broker's access rules, or change the topic."

@@ -1,4 +1,4 @@
-"""Two things that asyncio does not quite offer."""
+"""Variants of asyncio's `to_thread` and `TaskGroup`."""
 
 import asyncio
 import threading

@@ -69,7 +69,7 @@ def _tables(found: LinkIdentification) -> Iterator[Table]:
             for m in found.ranked
         ]
         note = "The sets of terms that the screening visited, apart from the mass."
-        note += " No other was worth a visit." * (len(models) == 1)
+        note += " No other was probable enough to be visited." * (len(models) == 1)
         yield Table("Ranked models", note, ["Terms", "Probability"], models)
 
 

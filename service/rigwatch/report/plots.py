@@ -92,7 +92,7 @@ def _contributions(found: LinkIdentification, force: str) -> Plot:
     errors = {"array": 1.96 * found.fit.stds[columns] * sizes, "color": WARNING, "width": 10}
     note = "Each coefficient times its term's root mean square, with its 95% interval."
     plot = _bars(names, found.fit.values[columns] * sizes, force, error_y=errors)
-    return Plot("What each term carries", note, plot)
+    return Plot("Each term's share of the force", note, plot)
 
 
 def _probabilities(found: LinkIdentification) -> Plot:
@@ -180,7 +180,7 @@ def _scans(found: LinkIdentification) -> Iterator[tuple[str, Plot]]:
         parameter = found.link.terms[found.link.index[name]].parameters[0].name
         curve = line(scan.values, scan.errors, "")
         plot = figure(parameter, "error (%)", curve, **log_axis(scan.errors))
-        note = f"The scan for {name}, which earned no place in the equation."
+        note = f"The scan for {name}, which is not in the equation."
         if name in found.equation.terms:
             plot.add_vline(scan.best.values[0], line={"color": WARNING, "dash": "dot"})
             note = f"The scan for {name}. The dotted line is the best {parameter}."

@@ -80,6 +80,8 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
 
 
 class _ReplayPlots:
+    """The table of alerts and the plots over time of one replay."""
+
     def __init__(
         self, windows: list[WindowEvent], alerts: list[AlertEvent], baseline: BaselineEvent | None
     ) -> None:

@@ -27,14 +27,17 @@ _HEADERS = {
 
 
 def access(settings: WebSettings) -> Access:
-    """What a change needs. A name in `hosts` means that a proxy brings in other machines."""
+    """What a change requires. A name in `hosts` means that other machines connect via a proxy."""
     if settings.token:
         return "token"
     return "open" if is_loopback(settings.host) and not settings.hosts else "read_only"
 
 
 class AccessMiddleware:
-    """Refuses a request before its body is read. No refusal repeats what was sent."""
+    """Checks a request's host, origin, token and size, and adds the security headers.
+
+    It refuses a request before its body is read, and no refusal quotes the request.
+    """
 
     def __init__(self, app: ASGIApp, settings: WebSettings) -> None:
         self._app = app
@@ -71,7 +74,7 @@ class AccessMiddleware:
             return 403, "This daemon is on a network, so changes need `token` in its [web] table"
         if (token := self._settings.token) and not _carries(headers, token.get_secret_value()):
             return 401, "The token is missing or wrong"
-        # No page can send this type to another site without a consent that is never given.
+        # Across sites this type needs a CORS preflight, which this app never approves.
         if headers.get("content-type", "").partition(";")[0].strip() != "application/json":
             return 415, "Send the request as application/json"
         length = headers.get("content-length", "")
@@ -80,7 +83,7 @@ class AccessMiddleware:
         return None
 
     def _is_ours(self, host: str) -> bool:
-        """DNS rebinding needs a name that the other site controls, so any address will do."""
+        """Whether `host` names this daemon. Any IP address does: DNS rebinding needs a name."""
         try:
             ipaddress.ip_address(host)
         except ValueError:

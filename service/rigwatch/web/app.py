@@ -1,4 +1,4 @@
-"""The HTTP routes. Names travel in queries and bodies, so that no name can bend a path."""
+"""The HTTP routes. Rig names go in queries and bodies, so that no name can alter a path."""
 
 import asyncio
 import math
@@ -54,7 +54,7 @@ Range = Annotated[HistoryQuery, Depends(_range)]
 
 
 class _ResponseCache:
-    """Viewers of the same thing share one answer, so that a crowd costs the rigs no more."""
+    """Keeps each answer for `CACHE_S`, so that many viewers cost the shards no more than one."""
 
     def __init__(self) -> None:
         self._answers: dict[Hashable, tuple[float, asyncio.Task[bytes]]] = {}

@@ -10,7 +10,7 @@ TIMEOUT_S = 30
 
 
 class Client:
-    """A running daemon. Its token is sent only with changes."""
+    """A client of a running daemon's API. It sends the token only with changes."""
 
     def __init__(self, url: str, token: str = "") -> None:
         try:

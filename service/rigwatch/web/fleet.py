@@ -1,4 +1,4 @@
-"""What the web app needs of a daemon: plain data, awaited, because rigs live in other processes."""
+"""What the web app needs of a daemon. It is asynchronous, since rigs live in other processes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

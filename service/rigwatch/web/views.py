@@ -23,7 +23,7 @@ _NOT_ESTIMATES = ("event", "rig", "time", "status", "reason")
 
 
 def state_of(rig: RigSummary) -> str:
-    """The last window's status, unless something newer outranks it."""
+    """A rig's one state: that of its worst firing alert, or else its last window's status."""
     kinds = {alert.kind for alert in rig.firing}
     if "no_data" in kinds:
         return "no_data"
@@ -37,7 +37,7 @@ def state_of(rig: RigSummary) -> str:
 
 
 def conditions_of(rig: RigSummary) -> list[str]:
-    """All that holds of a rig, worst first. One `state` would let silence hide damage."""
+    """Every condition that holds, worst first. `state_of` alone lets silence hide damage."""
     kinds = {"changed" if alert.kind in STRUCTURAL else alert.kind for alert in rig.firing}
     return [each for each in CONDITIONS if each in kinds] or [state_of(rig)]
 
@@ -92,7 +92,7 @@ def detail(rig: RigDetail, recent: HistoryRange) -> Json:
 
 
 def signals(block: Block | None) -> Json | None:
-    """Evenly spaced points for a plot. A long block keeps each stretch's least and greatest."""
+    """Evenly spaced points for a plot. A long block keeps each interval's least and greatest."""
     if block is None or not len(block):
         return None
     stretch = 1 if len(block) <= SIGNAL_POINTS else -(-2 * len(block) // SIGNAL_POINTS)

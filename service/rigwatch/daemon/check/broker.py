@@ -15,7 +15,7 @@ ECHO_S = 2.0
 
 @dataclass(slots=True)
 class BrokerReport:
-    """With `failures` something cannot work. With `warnings` it works, at some risk."""
+    """What `check` found at the broker: `failures` stop the daemon, `warnings` risk losses."""
 
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -24,7 +24,7 @@ class BrokerReport:
 async def subscribe_to_all(
     broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: BrokerReport
 ) -> list[Connection]:
-    """As many clients as it takes, since a broker may limit the filters of each session."""
+    """Subscribe with as many clients as it takes: a broker may limit a session's filters."""
     sessions = [await stack.enter_async_context(subscribed(broker, filters))]
     refused = sessions[0].refused
     with suppress(BrokerError):
@@ -48,7 +48,10 @@ async def subscribe_to_all(
 
 
 async def check_sessions(broker: MqttSettings, found: BrokerReport) -> None:
-    """With a session of our own: resuming the daemon's would throw the daemon off it."""
+    """Warn if the broker does not keep sessions.
+
+    It uses a new session, because resuming the daemon's would disconnect the daemon.
+    """
     session = new_client_id()
     with suppress(BrokerError):  # Not every broker lets us subscribe to this topic.
         try:
@@ -66,7 +69,7 @@ async def check_sessions(broker: MqttSettings, found: BrokerReport) -> None:
 
 
 async def check_rig_names(broker: MqttSettings, rigs: Sequence[str], found: BrokerReport) -> None:
-    """A rig's name is in the topics of its events, and some brokers refuse or change it."""
+    """Report rig names that the broker refuses or changes in the topics of events."""
     for mark in " .":
         if rig := next((each for each in rigs if mark in each), None):
             topic = f"rigwatch/{rig}/probe"

@@ -30,7 +30,7 @@ _OWN_TOPICS = ("/equation", "/alerts", "/baseline")
 
 
 class _MemorySlots:
-    """A wildcard's places, in memory only."""
+    """The `Slots` of a wildcard table, in memory, since `check` must store nothing."""
 
     def __init__(self, _table: str, slots: int) -> None:
         self.names: set[str] = set()
@@ -99,7 +99,7 @@ async def _messages(client: Connection, seconds: float) -> AsyncIterator[MQTTMes
 
 
 async def _suggest_topics(config: Config, router: TopicRouter, silent: list[RigReport]) -> None:
-    """A silent rig's messages are most often on a topic that is spelt another way."""
+    """Add to each silent rig's report a topic in use that is spelt like its own."""
     others: set[str] = set()
     with suppress(BrokerError):  # Not every broker lets us hear everything.
         async with subscribed(config.mqtt, ["#"]) as held:

@@ -1,4 +1,4 @@
-"""What `check` makes of one rig's messages."""
+"""Decodes one rig's messages for `check`, and reports what is wrong with them."""
 
 import time
 from collections import Counter
@@ -29,7 +29,7 @@ DAY = 86400
 
 @dataclass(slots=True)
 class RigReport:
-    """What was heard from one rig. `problems` says why nothing was decoded, or what is amiss.
+    """What one rig sent during `check`. `problems` lists all that is wrong with it.
 
     `not_watched` is the cause for which the daemon would raise that alert on such messages.
     """
@@ -53,6 +53,8 @@ class RigReport:
 
 
 class RigCheck:
+    """Collects one rig's messages, and turns them into a `RigReport`."""
+
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self._settings, self._decoder = settings, Decoder(rig, settings)
         self._report = RigReport(rig, self._decoder.topics)
@@ -63,7 +65,7 @@ class RigCheck:
         self._first = b""
 
     def receive(self, topic: str, payload: bytes, room: int) -> int:
-        """Returns the `room` that is left for values."""
+        """Decode a message. `room` is how many more values may be kept; returns what is left."""
         self._report.messages += 1
         self._heard.add(topic)
         self._first = self._first or payload[:SHOWN_BYTES]
@@ -76,6 +78,7 @@ class RigCheck:
             return room
 
     def report(self, seconds: float) -> RigReport:
+        """The findings, after listening for `seconds`."""
         with suppress(Rejected):
             self._keep(within_memory(self._decoder.flush(), self._settings), MAX_VALUES_KEPT)
         report = self._report

@@ -11,11 +11,11 @@ Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
 class DeliveryRefused(RigwatchError):
-    """Something in the batch will never be accepted."""
+    """A permanent failure: something in the batch will never be accepted."""
 
 
 class SinkUnavailable(RigwatchError):
-    """Try again, after `retry_after` seconds if the server named a time."""
+    """A temporary failure. Try again, after `retry_after` seconds if the server said so."""
 
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
@@ -23,18 +23,18 @@ class SinkUnavailable(RigwatchError):
 
 
 class DeliveryDeclined(SinkUnavailable):
-    """Not taken, for a reason that may lie in the event or in the destination."""
+    """A failure whose cause may be the event or the destination. Retries tell which."""
 
 
 class Sink(Protocol):
-    """Each sink has an outbox under its `name`, from which it is sent `batch` events at most."""
+    """A destination for events. It has an outbox under its `name`, and takes `batch` at a time."""
 
     name: str
     address: str | None
-    """Where a name is only a place in a list, this tells the sink from its neighbours."""
+    """Identifies the destination if `name` is only its position in a list, as `notify.0` is."""
     batch: int
     longest_wait: float
-    """Seconds between tries, once an outage has lasted."""
+    """The longest backoff between tries, in seconds."""
 
     def render(self, event: Event) -> bytes | None:
         """What is to be sent for `event`, or None if it is of no interest here."""
@@ -43,14 +43,14 @@ class Sink(Protocol):
         """Connect. After any `RigwatchError` but `DeliveryRefused`, the sink is opened again."""
 
     async def check(self, send_test: bool) -> str | None:
-        """For `check`: try the destination, and say what was tried. Raises a `RigwatchError`.
+        """Test the destination, and say what was tested. Raises a `RigwatchError`.
 
-        Only if `send_test` may it send what a person would see. It is also tried before an event is
-        set aside, since a refusal means nothing from a destination that refuses everything.
+        Only with `send_test` may it send what a person would see. It is also called before an event
+        is set aside, to make sure that the destination does not refuse everything.
         """
 
 
 def failure_of(status: int) -> SinkUnavailable:
-    """What a receiver's HTTP status means. Some say that the fault is not in the message."""
+    """The failure that a receiver's HTTP status stands for."""
     kind = SinkUnavailable if status in (408, 429, 502, 503, 504) else DeliveryDeclined
     return kind(f"the receiver answered {status}")

@@ -73,6 +73,8 @@ class InfluxSettings(Server):
 
 
 class InfluxSink:
+    """Writes events to InfluxDB as the points of `influx_points`."""
+
     address: str | None = None
     batch = 1000
     longest_wait = 10.0
@@ -85,7 +87,7 @@ class InfluxSink:
         return "\n".join(lines_of(event)).encode()
 
     async def check(self, send_test: bool) -> str:
-        """A comment stores nothing. To refuse it for want of a point, a server has let us in."""
+        """Write a comment, which stores nothing. A reply of "no points" proves the login too."""
         try:
             async with self.open() as send:
                 await send([b"# rigwatch check"])

@@ -20,6 +20,8 @@ _TOPIC_SUFFIXES = {WindowEvent: "equation", AlertEvent: "alerts", BaselineEvent:
 
 
 class MqttSink:
+    """Publishes each event as JSON. Windows and baselines are retained."""
+
     name = "mqtt"
     address: str | None = None
     batch = 100
@@ -37,7 +39,7 @@ class MqttSink:
         return topic.encode() + b"\n" + msgspec.json.encode(event.to_json(), enc_hook=float)
 
     async def check(self, send_test: bool) -> None:
-        """The broker is tried by listening to it."""
+        """Nothing to do: `rigwatch check` tests the broker by subscribing to it."""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Send]:
@@ -47,7 +49,11 @@ class MqttSink:
             self._close()
 
     async def _send(self, bodies: Sequence[bytes]) -> None:
-        """MQTT 3.1.1 refuses a message by hanging up, which an outage does too."""
+        """Publish a batch, and tell a refusal from an outage.
+
+        An MQTT 3.1.1 broker refuses a message by disconnecting. So a message counts as refused only
+        if the broker keeps disconnecting at it, and accepts others in between.
+        """
         parts = (body.partition(b"\n") for body in bodies)
         batch = [Publication(t.decode(), x, not t.endswith(b"/alerts")) for t, _, x in parts]
         # The connection may have been lost while it was idle.

@@ -32,6 +32,8 @@ class NotifySettings(Settings):
 
 
 class NotifySink:
+    """Sends alerts to one Apprise address."""
+
     batch = 1
     longest_wait = 300.0
 
@@ -78,7 +80,7 @@ class NotifySink:
         yield self._send
 
     def _only_acknowledges(self, event: AlertEvent) -> bool:
-        """An alert's first acknowledged update is the acknowledgement. Later ones are news."""
+        """Whether an update only records an acknowledgement, which receivers are not sent."""
         if event.state == "updated" and event.acknowledged:
             return self._acknowledgements.setdefault(event.id, event) == event
         self._acknowledgements.pop(event.id, None)
@@ -112,7 +114,7 @@ class NotifySink:
 
 
 def _failure(logged: str) -> SinkUnavailable:
-    """Apprise gives the cause only in its log, in words that most of its plugins share."""
+    """The failure that Apprise's log describes. It reports the cause nowhere else."""
     if status := re.search(r"error=(\d{3})\b", logged):
         return failure_of(int(status[1]))
     # Mail calls a refused message a connection error too, in other words.

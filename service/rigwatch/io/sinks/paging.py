@@ -23,7 +23,10 @@ def incident_key(alert_id: str) -> str:
 
 
 def for_alert(service: apprise.NotifyBase, alert_id: str, given_url: str) -> apprise.NotifyBase:
-    """`service`, keyed to one alert if it has incidents. In a URL, the last of a repeat counts."""
+    """`service` with the alert's incident key, if it has incidents.
+
+    The key is appended to its URL, where the last value of a repeated parameter counts.
+    """
     url: str = service.url()  # type: ignore[no-untyped-call]
     if not (name := _KEYS.get(url.partition(":")[0])):
         return service

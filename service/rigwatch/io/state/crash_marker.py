@@ -1,11 +1,11 @@
-"""A note of the fit in progress, which outlives a process that the fit brings down."""
+"""A file that names the journal entry being fitted, so that a crash can be traced to it."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 _NAME = "fitting"
-# An entry in whose fit this many shards have died is set aside.
+# An entry is set aside once the shard has died this many times while fitting it.
 MAX_CRASHES = 2
 
 
@@ -17,14 +17,14 @@ class JournalPosition(NamedTuple):
 
 
 class CrashMarker:
-    """It is only a hint, so it is never synced, and a failure to write it is no failure.
+    """Writes the marker. It is only a hint, so it is not synced, and write errors are ignored.
 
-    `inherited` is the fit that the shard's last owner was in when it ended, if any.
+    `inherited` is the entry that the shard's previous owner was fitting when it died, if any.
     """
 
     def __init__(self, folder: Path) -> None:
         self.inherited = read_marker(folder)
-        # A file of our own: an owner that was only paused may still write to the last.
+        # A file of our own: an owner that was only paused may still write to the old one.
         (folder / _NAME).unlink(missing_ok=True)
         self._file = (folder / _NAME).open("wb", buffering=0)
         self.set(None)
@@ -35,11 +35,11 @@ class CrashMarker:
             self._file.write(f"{position.entry} {position.rig}\n".encode() if position else b"\n")
 
     def leave(self) -> None:
-        """Let the present mark stand for the next owner, however this one ends."""
+        """Freeze the marker, so that the next owner inherits it even after an orderly stop."""
         self._file.close()
 
     def close(self) -> None:
-        """A fit that is cut short by an orderly stop is not to blame."""
+        """Clear the marker, since an orderly stop is no entry's fault."""
         self.set(None)
         self._file.close()
 

@@ -1,4 +1,4 @@
-"""Damaged files that the daemon went on without, each kept with an account of what was lost."""
+"""Damaged files that the daemon went on without, each kept with a report of what was lost."""
 
 import zlib
 from contextlib import suppress
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def quarantine(state_dir: Path, owner: str, name: str, content: bytes, report: str) -> Path:
-    """Keep a damaged file of `owner`. The same damage is kept once, however often it is met."""
+    """Copy a damaged file of `owner` into `damaged/`. The same content is kept only once."""
     path = state_dir / "damaged" / f"{owner}.{zlib.crc32(content):08x}.{name}"
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(content)
@@ -16,7 +16,7 @@ def quarantine(state_dir: Path, owner: str, name: str, content: bytes, report: s
 
 
 def damage_reports(state_dir: Path) -> list[tuple[str, str]]:
-    """The owner and the account of each damaged file that is still kept."""
+    """The owner and the report of each damaged file that is still kept."""
     found = []
     for path in sorted(state_dir.glob("damaged/*.txt")):
         with suppress(OSError):

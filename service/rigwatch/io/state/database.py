@@ -15,7 +15,7 @@ class DatabaseInUse(RigwatchError):
 
 
 class StateUnusable(RigwatchError):
-    """State that rigwatch will neither read nor overwrite."""
+    """State that is damaged or of a newer format. rigwatch neither reads nor overwrites it."""
 
 
 class StateUnwritable(RigwatchError):

@@ -25,7 +25,7 @@ class _Header(msgspec.Struct):
 
 
 class EvidenceStore:
-    """The folder of evidence, which all shards share."""
+    """The folder of raw samples from around alerts, which all shards share."""
 
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "evidence"

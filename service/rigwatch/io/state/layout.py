@@ -23,7 +23,7 @@ _FLEET_MIGRATIONS = (
 
 @dataclass(frozen=True, slots=True)
 class ShardLayout:
-    """A set of shards, each with a folder and an MQTT session."""
+    """One way to split the rigs into shards, each with a folder and an MQTT session."""
 
     folder: Path
     number: int
@@ -31,7 +31,7 @@ class ShardLayout:
     token: str
 
     def shard_of(self, rig: str) -> int:
-        """By name alone, so that adding a rig moves no other."""
+        """The rig's shard, by a hash of its name, so that adding a rig moves no other."""
         return (
             int.from_bytes(hashlib.sha256(rig.encode(errors="replace")).digest()[:8]) % self.shards
         )
@@ -45,7 +45,11 @@ class ShardLayout:
 
 
 class LayoutStore:
-    """The record of layouts. One is live. A later one is being moved to; an earlier one is left."""
+    """The layouts in `fleet.sqlite`, whose lock keeps out a second daemon.
+
+    One layout is live. A later one is a move that is not finished, and an earlier one is yet to be
+    deleted.
+    """
 
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir
@@ -98,7 +102,7 @@ class LayoutStore:
         self._checkpoint_wal()
 
     def _checkpoint_wal(self) -> None:
-        """Or the log would hold the only record of the layout for as long as the daemon runs."""
+        """Copy the log into the database, so that a damaged log cannot lose the layout."""
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

@@ -35,7 +35,7 @@ def create_shard(folder: Path, migrations: Sequence[str]) -> None:
 
 
 class Lease:
-    """Making one takes the shard from whoever had it."""
+    """A fencing token for one shard. Creating one takes the shard from its previous owner."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -56,7 +56,7 @@ class Lease:
             raise LeaseLost(f"{self._folder} has another owner now") from None
 
     def take_database(self, migrations: Sequence[str]) -> sqlite3.Connection:
-        """The last owner's database, under our own number."""
+        """Open the previous owner's database, renamed or copied to this lease's number."""
         theirs = self._folder / f"state-{_highest(self._folder, 'state-*.sqlite')}.sqlite"
         ours = self._folder / f"state-{self._number}.sqlite"
         self.check()

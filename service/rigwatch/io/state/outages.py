@@ -1,4 +1,4 @@
-"""The outages that were announced and whose end is still owed, should the daemon be restarted."""
+"""The outage alerts that are yet to be resolved, so that a restarted daemon can resolve them."""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _BYTES_FOR_RIG = 128
 
 
 class OutageRecord:
-    """A file that takes its room in advance and is overwritten in place, as a full disk allows."""
+    """`outages.json`. It is padded and overwritten in place, which works on a full disk."""
 
     def __init__(self, state_dir: Path, rigs: int) -> None:
         self._path, self._size = state_dir / "outages.json", _BYTES_FOR_RIG * (rigs + 1)
@@ -24,7 +24,7 @@ class OutageRecord:
         return []
 
     def write(self, outages: Iterable[tuple[str, float]]) -> None:
-        """A failure is let pass, since the outage may be the disk's."""
+        """Store each outage's rig and start. Errors are ignored: the disk may be the cause."""
         if (text := msgspec.json.encode(list(outages))) != self._written:
             with suppress(OSError):
                 self._path.touch()

@@ -1,4 +1,4 @@
-"""One shard's database: what it was sent, how far it has got, and what it has yet to deliver."""
+"""One shard's database: each rig's journal, checkpoint and history, and each sink's outbox."""
 
 import shutil
 import sqlite3
@@ -88,8 +88,11 @@ JournalEntryKind = Literal["message", "silence", "acknowledge", "rebaseline", "l
 
 
 class JournalEntry(NamedTuple):
-    """One input to a rig. `subject` is a message's topic, an alert's id, the seconds of a silence,
-    or why messages were lost before they could be fitted."""
+    """One input to a rig: a message, a silence, an operator's action, or a loss of messages.
+
+    `subject` is the message's topic, the seconds of silence, the id of the acknowledged alert, or
+    why the messages were lost.
+    """
 
     kind: JournalEntryKind
     received: float
@@ -102,7 +105,7 @@ class JournalEntry(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
-    """A rig as it was before the first entry in its journal. `settings` is JSON."""
+    """A rig's saved state, as it was before the first entry in its journal. `settings` is JSON."""
 
     settings: str
     decoder: bytes
@@ -115,7 +118,7 @@ class Checkpoint(NamedTuple):
 
 
 class OutboxItem(NamedTuple):
-    """An event in the form that one sink sends. The `priority` ones are the last to be dropped."""
+    """An event as one sink will send it. A full outbox drops the lowest `priority` first."""
 
     sink: str
     priority: int
@@ -125,9 +128,10 @@ class OutboxItem(NamedTuple):
 
 @dataclass(slots=True)
 class BatchResult:
-    """What came of a rig's next `entries`, which take up `size` bytes.
+    """What must be stored after a rig's next `entries`, which take up `size` bytes, are applied.
 
-    `loss` says why one of them was of no use. A rig that is `withdrawn` is no longer configured.
+    `ended` holds resolved alerts and retired baselines. `loss` says why an entry could not be used.
+    A rig that is `withdrawn` is no longer configured.
     """
 
     rig: str
@@ -141,7 +145,10 @@ class BatchResult:
 
 
 class ShardStore:
-    """Opening one takes the shard's lease. Call its methods inside `transaction`."""
+    """One shard's SQLite database. Opening it takes the shard's lease.
+
+    Call its methods inside `transaction`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -156,7 +163,7 @@ class ShardStore:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on the disk when it ends. `LeaseLost` if the shard is not ours."""
+        """An atomic, durable transaction. Raises `LeaseLost` if the shard has another owner."""
         with self._translating_errors():
             self._lease.check()
             with self._db:
@@ -175,7 +182,7 @@ class ShardStore:
                 raise damaged(self.folder, error) from None
             raise
 
-    # Coming in
+    # Intake
 
     def subscriptions(self) -> set[str]:
         return {each for (each,) in self._db.execute("SELECT filter FROM subscriptions")}
@@ -190,9 +197,9 @@ class ShardStore:
         return shutil.disk_usage(self.folder).free + int(self._db.execute(query).fetchone()[0])
 
     def is_new(self, packet: int, topic: str, payload: bytes, is_redelivery: bool) -> bool:
-        """Note a delivery. False if the broker is repeating one that we have stored.
+        """Record a delivery. False if it is the broker's repeat of one that is already stored.
 
-        Brokers use a packet's number again, so an equal message may well be a new one.
+        Brokers reuse packet ids, so an equal message is a repeat only if it is flagged as one.
         """
         differs = self._db.execute(
             "INSERT INTO receipts VALUES (?, ?) "
@@ -202,7 +209,7 @@ class ShardStore:
         return bool(differs) or not is_redelivery
 
     def append(self, rig: str, entry: JournalEntry, most: float = float("inf")) -> int | None:
-        """The entry's number in the rig's journal, or None if `most` bytes already wait there."""
+        """Add an entry and return its number, or None if `most` bytes already wait."""
         rows = self._db.execute(
             "INSERT INTO rigs VALUES (:rig, 1, 0, :size, 0) ON CONFLICT (rig) DO UPDATE "
             "SET head = head + 1, waiting = waiting + :size WHERE waiting < :most RETURNING head",
@@ -224,7 +231,7 @@ class ShardStore:
         if last.fetchall() != [("lost",)]:
             self.append(rig, JournalEntry("lost", at, why))
 
-    # Being fitted
+    # Fitting
 
     def watched(self) -> set[str]:
         """The rigs that have a checkpoint, and were configured when it was made."""
@@ -232,7 +239,7 @@ class ShardStore:
         return {rig for (rig,) in self._db.execute(query)}
 
     def settings_of(self, rig: str) -> str:
-        """Those in the checkpoint of one of the `watched`, as JSON."""
+        """The settings in the checkpoint of a `watched` rig, as JSON."""
         query = "SELECT settings FROM checkpoints WHERE rig = ?"
         return str(self._db.execute(query, [rig]).fetchone()[0])
 
@@ -250,7 +257,7 @@ class ShardStore:
         return dict(self._db.execute(query))
 
     def count_crash(self, position: JournalPosition) -> int:
-        """Count a shard's death against an entry, and return how many it has caused."""
+        """Count a crash of the shard against an entry, and return its total."""
         query = (
             "UPDATE journal SET deaths = deaths + 1 WHERE (rig, number) = (?, ?) RETURNING deaths"
         )
@@ -306,9 +313,9 @@ class ShardStore:
             rows.close()
 
     def record(self, result: BatchResult) -> int:
-        """Move a rig on, and return the bytes that still wait.
+        """Store a batch's result, and return the bytes that still wait in the rig's journal.
 
-        Its events and its position are stored together, so none is repeated.
+        Its events and its position in the journal are stored together, so no event is repeated.
         """
         rig, run = result.rig, self._db.execute
         run(
@@ -354,18 +361,19 @@ class ShardStore:
         query = "SELECT event FROM history WHERE rig = ? AND kind = ? ORDER BY rowid DESC LIMIT ?"
         return [event for (event,) in self._db.execute(query, (rig, kind, most))][::-1]
 
-    # Going out
+    # Delivery
 
     def depths(self) -> dict[str, int]:
+        """How many events wait in each sink's outbox."""
         return dict(self._db.execute("SELECT sink, depth FROM depths"))
 
     def forward(self, address: str, sink: str) -> None:
-        """Move the parcels for `address` to the outbox of the sink that has it now."""
+        """Move the events for `address` to the outbox of the sink that has that address now."""
         query = "UPDATE outbox SET sink = :sink WHERE address = :address AND sink != :sink"
         self._db.execute(query, {"sink": sink, "address": address})
 
     def trim_outboxes(self, most: int) -> Counter[str]:
-        """Drop the oldest of the least precious. Returns how many each sink lost."""
+        """Cut each outbox to `most`, lowest priority and oldest first. Returns the losses."""
         excess = +Counter({sink: depth - most for sink, depth in self.depths().items()})
         self._db.executemany(
             "DELETE FROM outbox WHERE rowid IN "
@@ -375,15 +383,15 @@ class ShardStore:
         return excess
 
     def outgoing(self, sink: str, most: int) -> list[tuple[int, bytes]]:
-        """The oldest parcels of a sink, each with its number."""
+        """The oldest events in a sink's outbox, each with its row number."""
         query = "SELECT rowid, body FROM outbox WHERE sink = ? ORDER BY rowid LIMIT ?"
         return self._db.execute(query, (sink, most)).fetchall()
 
     def remove_from_outbox(
         self, outbox_items: Sequence[tuple[int, bytes]], refusal: str | None = None
     ) -> None:
-        """Take parcels out of the outbox: delivered, or else set aside with the `refusal`."""
-        # The body is matched too, because the number of a dropped parcel can be used again.
+        """Remove events that were delivered or, with a `refusal`, set them aside."""
+        # The body is matched too, because the number of a dropped event can be used again.
         these = "FROM outbox WHERE rowid = ? AND body = ?"
         if refusal:
             rows = [(refusal, *item) for item in outbox_items]
@@ -407,4 +415,5 @@ class ShardStore:
                 yield table, row
 
     def adopt(self, table: str, row: tuple[object, ...]) -> None:
+        """Insert one of another shard's `rows`."""
         self._db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)

@@ -1,4 +1,4 @@
-"""The rigs that a wildcard has admitted. Shards share the count, through a file for each place."""
+"""The rigs that a wildcard table has admitted. Each slot is a file, which all shards see."""
 
 import hashlib
 import secrets
@@ -12,10 +12,10 @@ from rigwatch.io.state.lease import sync
 
 
 class WildcardSlots:
-    """The places of one `[rigs.<table>]` that has `max_rigs`.
+    """The `max_rigs` slots of one wildcard table under `[rigs]`.
 
-    A file holds a name, and then a line with its checksum. Release 0.1.0 wrote no checksum, and
-    gave a place to any name that spoke: those are the `unverified`.
+    A slot's file holds a rig's name, and then a line with its checksum. Release 0.1.0 wrote no
+    checksum, and gave a slot to any name on which a message came: those rigs are `unverified`.
     """
 
     def __init__(self, state_dir: Path, table: str, slots: int) -> None:
@@ -34,7 +34,7 @@ class WildcardSlots:
         return any(owner == self._owner for owner, _ in damage_reports(self._state_dir))
 
     def admit(self, rig: str) -> bool:
-        """Whether `rig` has a place, or could be given one."""
+        """Give `rig` a slot if it has none and one is free. Returns whether it has one."""
         if rig not in self.names and not self._free:
             self._free = self._free_slots()  # Another shard may have given one up.
         if rig not in self.names and self._free:
@@ -53,7 +53,7 @@ class WildcardSlots:
         return rig in self.names
 
     def release(self, rig: str) -> None:
-        """Free the place of one of the `unverified`."""
+        """Free the slot of one of the `unverified` rigs."""
         self.unverified.pop(rig).unlink(missing_ok=True)
         self.names.remove(rig)
 
@@ -62,7 +62,7 @@ class WildcardSlots:
         return [slot for slot in reversed(range(self._slots)) if str(slot) not in taken]
 
     def _read(self, slot: int) -> bool:
-        """Note who has `slot`. False if it is free, as it is once a damaged file is moved."""
+        """Read which rig has `slot`. False if it is free, as after a damaged file is moved."""
         path = self._folder / str(slot)
         try:
             content = path.read_bytes()
@@ -76,7 +76,7 @@ class WildcardSlots:
         except ValueError:
             report = (
                 f"A file that named a rig of [rigs.{self._table}] was damaged. Rigs that have "
-                "stored state were given their places again, and no baseline or alert was lost."
+                "stored state were given their slots again, and no baseline or alert was lost."
             )
             quarantine(self._state_dir, self._owner, path.name, content, report)
             path.unlink(missing_ok=True)
