@@ -1,20 +1,27 @@
 """CPU time to decode one hop (3 channels of 2048 samples) in each payload shape.
 
-uv run python -m benchmarks.decoding
+uv run python -m benchmarks.decoding [CHECKOUT]
+
+With the folder of another checkout, its decoder takes turns with this one, for their ratio.
 """
 
+import importlib
 import json
 import struct
+import sys
 import time
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from rigwatch.core.wire import Decoder, SourceSettings
+from rigwatch.core import wire
+from rigwatch.core.wire import SourceSettings
 from tests.wire import devices
 from tests.wire.devices import RATE, START
 
 CHANNELS = ("displacement", "velocity", "force")
-HOPS, ROUNDS = 40, 12
+HOPS, ROUNDS = 6, 5
 SIZES = (RATE, RATE // 8)
 
 
@@ -58,7 +65,7 @@ def cases(record, size):
     )
     samples = [
         (START * 10**9 + k * 10**9 // RATE, {name: float(x[k]) for name, x in short.items()})
-        for k in range(4 * RATE)
+        for k in range(HOPS * RATE)
     ]
     lines = [f"rig {','.join(f'{n}={v}' for n, v in x.items())} {t}" for t, x in samples]
     yield (
@@ -66,31 +73,56 @@ def cases(record, size):
         source({"format": "line", "topic": "t"}, lambda *_: {}),
         [("t", "\n".join(lines[k : k + size]).encode()) for k in range(0, len(lines), size)],
     )
+    rows = [{"t": t // 10**6} | x for t, x in samples]
+    yield (
+        "JSON, an array of single samples",
+        source(mapped | {"time_unit": "ms"}, lambda *_: {}),
+        [("t", json.dumps(rows[k : k + size]).encode()) for k in range(0, len(rows), size)],
+    )
     yield (
         "JSON, one sample a message",
         source(mapped | {"time_unit": "ms"}, lambda *_: {}),
-        [("t", json.dumps({"t": t // 10**6} | x).encode()) for t, x in samples],
+        [("t", json.dumps(row).encode()) for row in rows],
     )
 
 
-def cost(settings, messages):
-    """CPU seconds for each second of samples."""
-    decoder, began = Decoder("own", settings), time.process_time()
-    samples = sum(len(block) for message in messages for block in decoder.feed(*message))
-    return (time.process_time() - began) / samples * RATE
+def wire_of(checkout):
+    """The `rigwatch.core.wire` of another checkout, beside ours."""
+    with patch.dict(sys.modules), patch("sys.path", [str(Path(checkout, "service")), *sys.path]):
+        for name in [name for name in sys.modules if name.partition(".")[0] == "rigwatch"]:
+            del sys.modules[name]
+        return importlib.import_module("rigwatch.core.wire")
+
+
+def cost(package, settings, messages):
+    """CPU seconds for each second of samples after the first, and those samples of one channel."""
+    settings = package.SourceSettings(**settings.model_dump(exclude_defaults=True))
+    decoder, first = package.Decoder("own", settings), len(messages) // HOPS
+    blocks = [block for message in messages[:first] for block in decoder.feed(*message)]
+    began = time.process_time()
+    blocks += [block for message in messages[first:] for block in decoder.feed(*message)]
+    seconds = (time.process_time() - began) / (HOPS - 1)
+    return seconds, b"".join(x.channels["force"].tobytes() for x in blocks + decoder.flush())
 
 
 def main():
-    rng = np.random.default_rng(0)
+    rng, packages = np.random.default_rng(0), [wire, *map(wire_of, sys.argv[1:2])]
     record = {name: rng.normal(size=HOPS * RATE) for name in CHANNELS}
     runs = {(name, size): case for size in SIZES for name, *case in cases(record, size)}
+    least = {key: np.full(len(packages), np.inf) for key in runs}
     # The cases take turns, so that a busy spell of the machine spoils none of them alone.
-    rounds = [[cost(*case) for case in runs.values()] for _ in range(ROUNDS)]
-    least = dict(zip(runs, np.min(rounds, axis=0) * 1e3, strict=True))
-    print(f"{'ms for a hop':36}{'1 s blocks':>12}{'× fastest':>12}{'1/8 s blocks':>14}")
+    for _ in range(ROUNDS):
+        for key, case in runs.items():
+            seconds, samples = zip(*(cost(each, *case) for each in packages), strict=True)
+            assert len(set(samples)) == 1 and len(samples[0]) > 8 * (HOPS - 1) * RATE, key
+            least[key] = np.minimum(least[key], seconds)
+    print(f"{'ms for a hop (× as fast as the other)':38}{'1 s blocks':>18}{'1/8 s blocks':>18}")
     for name in dict.fromkeys(name for name, _ in runs):
-        long, short = (least[name, size] for size in SIZES)
-        print(f"{name:36}{long:12.3f}{long / min(least.values()):12.1f}{short:14.3f}")
+        cells = [
+            f"{ours * 1e3:.3f}" + "".join(f" ({other / ours:4.1f})" for other in others)
+            for ours, *others in (least[name, size] for size in SIZES)
+        ]
+        print(f"{name:38}{cells[0]:>18}{cells[1]:>18}")
 
 
 if __name__ == "__main__":

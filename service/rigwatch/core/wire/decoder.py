@@ -5,14 +5,15 @@ from typing import Self
 
 from rigwatch.core.samples import Block, Tally, tally
 from rigwatch.core.wire import native, snapshot
+from rigwatch.core.wire.batches import batch_of_lines, batch_of_records, can_batch
 from rigwatch.core.wire.limits import check_size
-from rigwatch.core.wire.mapping import read_packets, streams_of
-from rigwatch.core.wire.packets import Packet
+from rigwatch.core.wire.mapping import read_packets, read_records, streams_of
+from rigwatch.core.wire.packets import Packet, SampleBatch
 from rigwatch.core.wire.settings import NATIVE, SPARKPLUG, SourceSettings
 from rigwatch.core.wire.snapshot import DecoderState
 from rigwatch.core.wire.sparkplug.reader import SparkplugReader
 from rigwatch.core.wire.timing import SampleTimeAssigner
-from rigwatch.core.wire.topics import filters_of
+from rigwatch.core.wire.topics import filters_of, matches
 
 MESSAGES_REMEMBERED = 256
 
@@ -27,6 +28,7 @@ class Decoder:
             include={"rate", "payload", "channels"}, exclude_defaults=True
         )
         self._timing = SampleTimeAssigner(source, self._streams)
+        self._can_batch = len(self._streams) == 1 and can_batch(self._streams[0])
         is_sparkplug = source.payload.format == SPARKPLUG
         self._sparkplug = SparkplugReader(self._streams) if is_sparkplug else None
         self._digests: dict[int, None] = {}  # of recent messages: a set in order of arrival
@@ -68,10 +70,13 @@ class Decoder:
             self.has_matched = output.is_ours
             placed = self._place(output.packets, received)
             return placed + self._timing.flush() if output.is_death else placed
-        if self._streams:
-            packets = read_packets(self._streams, topic, payload)
-        else:
-            packets = [(0, native.decode(payload))]
+        packets = self._read(topic, payload)
+        if isinstance(packets, SampleBatch):
+            self.has_matched = True
+            if not self._is_duplicate(topic, payload, packets.packet(0)):
+                return self._timing.place_batch(packets, received)
+            tally(self.dropped, "repeated", len(packets))
+            return []
         self.has_matched = bool(packets)
         self.ignored += not packets
         is_duplicate = bool(packets) and self._is_duplicate(topic, payload, packets[0][1])
@@ -113,6 +118,20 @@ class Decoder:
         if (reader := decoder._sparkplug) and state.sparkplug:
             (reader.restore if is_unchanged else reader.restore_sessions)(state.sparkplug)
         return decoder
+
+    def _read(self, topic: str, payload: bytes) -> list[tuple[int, Packet]] | SampleBatch:
+        streams = self._streams
+        if not streams:
+            return [(0, native.decode(payload))]
+        listening = [(k, each) for k, each in enumerate(streams) if matches(each.topic, topic)]
+        if not listening:
+            return []
+        is_line = self._can_batch and streams[0].layout.format == "line"
+        if is_line and (batch := batch_of_lines(streams[0], payload)):
+            return batch
+        records = read_records(streams, payload)
+        batch = batch_of_records(streams[0], records) if self._can_batch else None
+        return batch or read_packets(listening, records)
 
     def _place(self, packets: list[tuple[int, Packet]], received: float) -> list[Block]:
         return [

@@ -131,10 +131,14 @@ def binary_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
     return [record]
 
 
-def line_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
-    """For each line of line protocol: its tags and fields by name, `measurement` and `time`."""
+def check_lines(payload: bytes) -> None:
     at_most(payload.rstrip().count(b"\n") + 1, MAX_RECORDS, "lines")
     at_most(payload.count(b"="), MAX_FIELDS, "tags and fields")
+
+
+def line_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
+    """For each line of line protocol: its tags and fields by name, `measurement` and `time`."""
+    check_lines(payload)
     try:
         lines = [line.strip() for line in payload.decode("utf-8-sig").strip().split("\n")]
     except UnicodeError as error:

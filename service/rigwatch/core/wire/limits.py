@@ -83,8 +83,12 @@ def check_json(payload: bytes) -> None:
     """Refuse JSON that is nested too deeply or has too many values, before it is parsed."""
     if len(payload) > MAX_VALUES:
         at_most(payload.count(b",") + 1, MAX_VALUES, "values")
-    # Setting bit 5 turns [ into {. A message with few of either needs no closer look.
-    if np.count_nonzero(np.frombuffer(payload, np.uint8) | 32 == ord("{")) <= MAX_DEPTH:
+    # A message with few brackets needs no closer look. Setting bit 5 turns [ into {.
+    if len(payload) < 2000:
+        brackets = payload.count(b"[") + payload.count(b"{")
+    else:
+        brackets = int(np.count_nonzero(np.frombuffer(payload, np.uint8) | 32 == ord("{")))
+    if brackets <= MAX_DEPTH:
         return
     unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)

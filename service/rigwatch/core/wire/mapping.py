@@ -20,7 +20,6 @@ from rigwatch.core.wire.limits import (
 from rigwatch.core.wire.packets import TEMPERATURE, Packet
 from rigwatch.core.wire.settings import RIG, SPARKPLUG, PayloadSettings, SourceSettings
 from rigwatch.core.wire.stamp_diagnostics import UNITS_PER_SECOND
-from rigwatch.core.wire.topics import matches
 from rigwatch.core.wire.values import packet_of, parse_count, parse_exact, parse_reading
 
 _ABSENT: Any = object()
@@ -117,19 +116,19 @@ def streams_of(rig: str, source: SourceSettings) -> list[StreamMapping]:
     return list(streams.values())
 
 
-def read_packets(
-    streams: Sequence[StreamMapping], topic: str, payload: bytes
-) -> list[tuple[int, Packet]]:
-    """The packets in one message, each with the number of its stream. Raises `Rejected`."""
-    listening = [(k, each) for k, each in enumerate(streams) if matches(each.topic, topic)]
-    if not listening:
-        return []
+def read_records(streams: Sequence[StreamMapping], payload: bytes) -> list[Any]:
+    """The records in one message. Raises `Rejected`."""
     if any(each.takes_rows for each in streams):
-        records = [load_json(payload)]
-    else:
-        read = FORMATS[streams[0].layout.format].read
-        assert read is not None
-        records = read(payload, streams[0].layout)
+        return [load_json(payload)]
+    read = FORMATS[streams[0].layout.format].read
+    assert read is not None
+    return read(payload, streams[0].layout)
+
+
+def read_packets(
+    listening: Sequence[tuple[int, StreamMapping]], records: list[Any]
+) -> list[tuple[int, Packet]]:
+    """The packets of numbered streams in `records`, each with that number. Raises `Rejected`."""
     packets, values, absent = [], 0, None
     for record in records:
         for number, stream in listening:

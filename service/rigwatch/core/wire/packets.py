@@ -42,6 +42,27 @@ class Packet:
         return self.samples / self.rate
 
 
+@dataclass(frozen=True, slots=True)
+class SampleBatch:
+    """Many packets of one sample and no count, as columns. Each has its own stamp, in `times`."""
+
+    columns: dict[str, bytes]
+    times: Array
+    rate: float
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def packet(self, at: int) -> Packet:
+        columns = {name: column[8 * at : 8 * at + 8] for name, column in self.columns.items()}
+        time = float(self.times[at])
+        return Packet(columns, 1, self.rate, time, stamp=time)
+
+    def cut(self, first: int, stop: int) -> "SampleBatch":
+        columns = {name: column[8 * first : 8 * stop] for name, column in self.columns.items()}
+        return SampleBatch(columns, self.times[first:stop], self.rate)
+
+
 def is_queue_full(queue: Sequence[Packet], max_packets: int) -> bool:
     return len(queue) >= max_packets or sum(packet.samples for packet in queue) > MAX_HELD_SAMPLES
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median
 
 import numpy as np
 
+from rigwatch.core.samples import Array
 from rigwatch.core.wire.packets import Packet
 
 UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -47,9 +48,7 @@ class StampDiagnostics:
                 self._find_resolution(packet)
             shortest = min(INTERVAL_SECONDS, INTERVAL_SAMPLES / packet.rate)
             if not self.intervals or self.interval_seconds >= shortest:
-                self.intervals.append((packet.stamp, self.interval_seconds, float(received)))
-                del self.intervals[: -INTERVALS_REMEMBERED - 1]
-                self.interval_seconds = 0.0
+                self._start_interval(packet.stamp, received)
         elif not packet.maybe_duplicate:
             self.repeats += 1
             self.repeated_seconds += seconds
@@ -58,6 +57,30 @@ class StampDiagnostics:
             if not self.resolution and self.repeats == needed:
                 self._find_resolution(packet)
         self.interval_seconds += seconds
+
+    def count_ordinary(self, stamps: Array, rate: float) -> int:
+        """How many of these single samples are surely from neither a coarse nor a stopped clock."""
+        half = min(INTERVAL_SAMPLES // 2, max(2, int(rate)))
+        if self.resolution or self.repeats + 1 >= half:
+            return 0
+        repeated = np.flatnonzero(stamps[half - 1 :] == stamps[: max(0, len(stamps) - half + 1)])
+        return int(repeated[0]) if len(repeated) else len(stamps)
+
+    def update_batch(self, stamps: Array, rate: float, received: float) -> None:
+        """Take single samples whose stamps are ordinary and never fall, as one interval."""
+        if self.interval_seconds >= min(INTERVAL_SECONDS, INTERVAL_SAMPLES / rate):
+            self._start_interval(float(stamps[0]), received)
+        self.interval_seconds += len(stamps) / rate
+        recent = stamps[-STAMPS_REMEMBERED * INTERVAL_SAMPLES // 2 :].tolist()
+        equal = recent.count(recent[-1])
+        self.repeats = self.repeats + equal if recent[-1] == self.stamps[-1] else equal - 1
+        self.repeated_seconds = self.repeats / rate
+        self.stamps = [stamp for stamp, _ in groupby(self.stamps + recent)][-STAMPS_REMEMBERED:]
+
+    def _start_interval(self, stamp: float, received: float) -> None:
+        self.intervals.append((stamp, self.interval_seconds, float(received)))
+        del self.intervals[: -INTERVALS_REMEMBERED - 1]
+        self.interval_seconds = 0.0
 
     @property
     def has_stopped(self) -> bool:

@@ -33,6 +33,7 @@ from rigwatch.core.wire.packets import (
 )
 
 SHORT_PACKET = 8  # samples; the stamps of shorter ones are often coarser than their length
+MAX_PENDING = 128  # packets
 UNCERTAIN_PACKETS = 32  # within which rounded stamps cannot locate a loss or a duplicate
 
 
@@ -40,9 +41,14 @@ def _sort_key(packet: Packet) -> tuple[int, float]:
     return packet.count or 0, packet.time
 
 
-def _packets_per_block(packet: Packet) -> int:
+def packets_per_block(packet: Packet) -> int:
     """Short packets are gathered for 50 ms, since each block has a cost downstream."""
     return min(32, int(0.05 / packet.seconds) or 1) if packet.samples < SHORT_PACKET else 1
+
+
+def allowed_rise(packet: Packet) -> float:
+    """How much the minimum r may rise with one packet, to follow a slow sample clock."""
+    return packet.seconds * min(0.05, 0.003 * packet.samples)
 
 
 @dataclass(slots=True)
@@ -127,7 +133,7 @@ class StampSequencer:
             for each in self.pending[at:]:
                 each.was_reordered = True
         self.unchecked += 1
-        if self.unchecked < _packets_per_block(packet):
+        if self.unchecked < packets_per_block(packet):
             return []
         self.unchecked = 0
         return self._release(dropped, final=False)
@@ -183,7 +189,7 @@ class StampSequencer:
     def _has_timed_out(self) -> bool:
         # With no counter, a long wait would let a fast sample clock make up for the loss.
         first, last = self.pending[0], self.pending[-1]
-        capacity = 32 if first.count is None and first.samples >= SHORT_PACKET else 128
+        capacity = 32 if first.count is None and first.samples >= SHORT_PACKET else MAX_PENDING
         has_waited = len(self.pending) >= 3 and last.time - first.time >= self.wait
         return has_waited or self.needs_gap or is_queue_full(self.pending, capacity)
 
@@ -252,12 +258,10 @@ class StampSequencer:
                 packet.columns = dict.fromkeys(packet.columns, NAN_BYTES * packet.samples)
                 tally(dropped, "unplaced", packet.samples)
         for packet, residual in pairs:
-            # The minimum may rise a little with each packet, to follow a slow sample clock.
-            rise = packet.seconds * min(0.05, 0.003 * packet.samples)
-            self.min_residual = min(self.min_residual + rise, residual)
+            self.min_residual = min(self.min_residual + allowed_rise(packet), residual)
         self.last_output = (packets[-1].time, packets[-1].count)
         indices = list(accumulate((packet.samples for packet in packets), initial=self.index))
-        self.index, size = indices[-1], _packets_per_block(packets[0])
+        self.index, size = indices[-1], packets_per_block(packets[0])
         blocks, estimates = [], list[ClockOffsetEstimator]()
         for k in range(0, len(packets), size):
             blocks.append(block_of(self.origin + indices[k] / self.rate, packets[k : k + size]))

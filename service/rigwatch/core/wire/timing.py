@@ -23,11 +23,12 @@ from rigwatch.core.wire.formats import FORMATS
 from rigwatch.core.wire.jitter import JitterDetector
 from rigwatch.core.wire.joining import ChannelMessageJoiner
 from rigwatch.core.wire.mapping import StreamMapping
-from rigwatch.core.wire.packets import TEMPERATURE, BlockWithOffset, Packet, block_of
+from rigwatch.core.wire.packets import TEMPERATURE, BlockWithOffset, Packet, SampleBatch, block_of
 from rigwatch.core.wire.settings import SPARKPLUG, SourceSettings
 from rigwatch.core.wire.skew import ChannelSkewCheck
 from rigwatch.core.wire.stamp_diagnostics import StampDiagnostics
-from rigwatch.core.wire.stamps import StampSequencer
+from rigwatch.core.wire.stamps import UNCERTAIN_PACKETS, StampSequencer
+from rigwatch.core.wire.steady_stamps import is_steady, place_steadily
 from rigwatch.core.wire.unwrapping import CounterUnwrapper
 
 # Devices that measure their own rate report it a little differently each time. Rates this near
@@ -131,6 +132,25 @@ class SampleTimeAssigner:
             joined = state.joiner.add(packet)
             return [x for each in joined for x in self._place_by_stamp(0, each, received)]
         return self._place_by_stamp(stream, packet, received)
+
+    def place_batch(self, batch: SampleBatch, received: float) -> list[Block]:
+        """For a rig with one stream: the samples that `place` would give, in fewer blocks."""
+        state, blocks, at = self.state, [], 0
+        while at < len(batch):
+            sequencer, stamps = state.sequencers.get(0), state.diagnostics.get(0)
+            is_plain = not (state.joiner or state.coarse or self.aligner.is_buffering)
+            if is_plain and stamps and sequencer and is_steady(sequencer, batch):
+                ordinary = stamps.count_ordinary(batch.times[at:], batch.rate)
+                count, placed = place_steadily(sequencer, batch.cut(at, at + ordinary))
+                if count:
+                    stamps.update_batch(batch.times[at : at + count], batch.rate, received)
+                blocks += self._align(placed)
+                at += count
+            stop = min(len(batch), at + UNCERTAIN_PACKETS)
+            for each in range(at, stop):
+                blocks += self.place(0, batch.packet(each), received)
+            at = stop
+        return blocks
 
     def flush(self) -> list[Block]:
         """Stop waiting, and return what is still held."""

@@ -60,7 +60,7 @@ def packet_of(channels: dict[str, Any], rate: float) -> Packet:
         at_most(samples, MAX_SAMPLES, "samples of a channel")
         at_most(samples * len(channels), MAX_VALUES, "values")
     columns = {
-        name: _column(name, x)
+        name: column_bytes(name, x)
         if name in lengths
         else struct.pack("d", parse_reading(name, x)) * samples
         for name, x in channels.items()
@@ -68,7 +68,8 @@ def packet_of(channels: dict[str, Any], rate: float) -> Packet:
     return Packet(columns, samples, rate)
 
 
-def _column(name: str, values: Any) -> bytes:
+def column_bytes(name: str, values: Any) -> bytes:
+    """An array or list of readings as float64. Raises `Rejected`."""
     if isinstance(values, np.ndarray):
         return values.tobytes()
     try:
