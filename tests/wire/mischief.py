@@ -125,7 +125,10 @@ def _damaged(rng, payload):
 
 
 def torment(seed, count=150):
-    """Check one random decoder against `count` messages. Yields "used" or why each was refused."""
+    """Check one random decoder against `count` messages.
+
+    Yields for each "used" if it gave blocks, "held" if not, or why it was refused.
+    """
     rng = random.Random(seed)
     source = random_source(rng)
     steady, restarted = Decoder("rig", source), Decoder("rig", source)
@@ -142,7 +145,7 @@ def torment(seed, count=150):
             yield refusal.reason
         else:
             _check(blocks, restarted.feed(topic, payload, START))
-            yield "used"
+            yield "used" if blocks else "held"
     _check(steady.flush(), restarted.flush())
     assert steady.snapshot() == restarted.snapshot()
 

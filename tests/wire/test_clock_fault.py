@@ -1,5 +1,6 @@
 """The decoder names a wrong unit or a stopped clock, and blames no healthy one."""
 
+import json
 from itertools import permutations
 
 import numpy as np
@@ -7,18 +8,20 @@ import pytest
 
 from rigwatch.core.wire import Decoder
 from tests.wire.devices import START, disturbed
-from tests.wire.streams import float32, numbered, own, sent, source
+from tests.wire.streams import accounted, float32, numbered, own, sent, source
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def faults(settings, messages, arrival=0.0):
     """The fault after each message, which come `arrival` seconds apart."""
-    decoder, found = Decoder("own", settings), []
+    decoder, found, blocks = Decoder("own", settings), [], []
     for k, message in enumerate(messages):
-        decoder.feed(*message, START + k * arrival)
+        blocks += decoder.feed(*message, START + k * arrival)
         found.append(decoder.clock_fault)
     assert Decoder.restore("own", settings, decoder.snapshot()).clock_fault == found[-1]
+    arrived = sum(len(json.loads(payload)["force"]) for _, payload in messages)
+    assert accounted(blocks + decoder.flush(), decoder) >= arrived
     return found
 
 

@@ -156,9 +156,11 @@ def test_stamps_that_are_said_to_be_exact_are_left_alone_and_named():
 @pytest.mark.parametrize("stamps", ["whole seconds", "float32"])
 def test_a_restored_decoder_carries_on(stamps, count):
     steady, restored = Decoder("own", own()), Decoder("own", own())
-    messages = sent(numbered(40), 64, STAMPS[stamps], count)
+    messages, samples = sent(numbered(40), 64, STAMPS[stamps], count), 0
     for message in disturbed(messages, np.random.default_rng(0), lose=0.01, reach=0):
         restored = Decoder.restore("own", own(), restored.snapshot())
-        expected = [encode(block) for block in steady.feed(*message)]
-        assert [encode(block) for block in restored.feed(*message)] == expected
+        expected = steady.feed(*message)
+        assert list(map(encode, restored.feed(*message))) == list(map(encode, expected))
+        samples += sum(map(len, expected))
+    assert samples > 20 * RATE
     assert restored.dropped == steady.dropped

@@ -59,6 +59,7 @@ def test_a_flood_that_is_never_complete_holds_bounded_memory(payload):
     channels = {"force": {"topic": "f"}, "displacement": {"topic": "x"}}
     table = {"rate": 200_000, "payload": layout | payload, "channels": channels}
     decoder, values = Decoder("own", SourceSettings(**table)), bytes(4 * MAX_SAMPLES)
-    for k in range(100):
-        decoder.feed("f", np.array([START, k], "<f8").tobytes() + values)
+    messages = (np.array([START, k], "<f8").tobytes() + values for k in range(100))
+    passed = sum(len(block) for message in messages for block in decoder.feed("f", message))
+    assert passed + sum(decoder.dropped.values()) >= 100 * MAX_SAMPLES - 2 * MAX_HELD_SAMPLES
     assert len(decoder.snapshot()) < 2.2 * 8 * MAX_HELD_SAMPLES

@@ -14,7 +14,8 @@ from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder, Rejected, SourceSettings, encode
 from rigwatch.core.wire.limits import MAX_DEPTH, check_json
 from rigwatch.core.wire.settings import NUMBER_TYPES
-from tests.wire.devices import START, example
+from tests.wire import devices
+from tests.wire.devices import START, example, numbered
 from tests.wire.mischief import torment
 from tests.wire.oversized import TOPICS
 
@@ -73,15 +74,20 @@ def test_depth_is_counted_through_any_text(levels):
 
 @seeded
 @given(st.sampled_from(list(TOPICS)), st.binary(max_size=27))
-def test_arbitrary_bytes_give_no_samples_and_no_crash(shape, payload):
+def test_arbitrary_bytes_give_no_samples_and_leave_the_decoder_working(shape, payload):
+    decoder = Decoder("own", example(shape))
     try:
-        assert Decoder("own", example(shape)).feed(TOPICS[shape], payload) == []
+        assert decoder.feed(TOPICS[shape], payload) == []
     except Rejected as refusal:
         assert refusal.reason in ("empty", "malformed", "missing_field", "too_deep")
+    sound = getattr(devices, shape)(numbered(2), *([] if shape == "single" else [2]))
+    blocks = [x for message in sound for x in decoder.feed(*message)]
+    assert sum(map(len, blocks + decoder.flush())) == 2
 
 
 @pytest.mark.filterwarnings("error")
 def test_misbehaving_devices_give_sound_blocks_and_the_same_ones_after_a_restart():
     outcomes = Counter(outcome for seed in range(20) for outcome in torment(seed))
-    assert outcomes["used"] > outcomes.total() / 2
+    assert outcomes["used"] + outcomes["held"] > outcomes.total() / 2
+    assert outcomes["used"] > outcomes.total() / 10
     assert outcomes.keys() >= {"malformed", "bad_value", "bad_time", "bad_rate", "too_deep"}

@@ -201,10 +201,13 @@ def test_a_restored_decoder_carries_on_as_if_never_stopped(shape):
         messages = devices.own(numbered(20_480), jitter=jittered(rng, 0.02))
     else:
         messages = sent(shape, {"single": 512, "telegraf": 5120}.get(shape, 20_480), rng)
-    steady, restored = Decoder("own", source), Decoder("own", source)
+    steady, restored, passed = Decoder("own", source), Decoder("own", source), []
     for message in disturbed(messages, rng, lose=0.03):
         restored = Decoder.restore("own", source, restored.snapshot())
         expected = [encode(block) for block in steady.feed(*message)]
         assert [encode(block) for block in restored.feed(*message)] == expected
-    assert [encode(x) for x in restored.flush()] == [encode(x) for x in steady.flush()]
+        passed += expected
+    held = [encode(block) for block in steady.flush()]
+    assert [encode(block) for block in restored.flush()] == held
+    assert len(passed + held) >= 5
     assert restored.dropped == steady.dropped
