@@ -36,6 +36,8 @@ def takes(schema):
     options = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
     if options:
         return " or ".join(map(takes, options))
+    if "prefixItems" in schema:
+        return f"two of {takes(schema['prefixItems'][0])}"
     if "enum" in schema:
         return ", ".join(f"`{each}`" for each in schema["enum"])
     if inner := schema.get("items") or schema.get("additionalProperties"):

@@ -32,6 +32,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "library": {"metavar": "FAMILY,...", "help": "Any of default, power, gap and trig."},
     "keep": {"metavar": "TERM,...", "help": "Terms that are always in the equation, such as 1."},
     "terms": {"metavar": "TERM,...", "help": "Exactly these terms, such as 'a,v,sgn(v),1'."},
+    "band": {"metavar": "LO,HI", "help": "The equation of the one mode between these hertz."},
     "method": {"metavar": "rvm|paper", "help": "'paper' is Fuentes et al. as published."},
 }  # fmt: skip
 

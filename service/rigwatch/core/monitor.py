@@ -19,7 +19,7 @@ from rigwatch.core.tracking.persistence import PersistenceFilter
 from rigwatch.core.tracking.training import WAITING, stalled_learning
 
 # A baseline is valid only for the values that these settings had when it was learnt.
-BASIS = ("analysis", "mass", "library", "keep", "terms", "window")
+BASIS = ("analysis", "band", "mass", "library", "keep", "terms", "window")
 SILENCE = Finding("no_data", 0.0, "")
 UNWATCHED = Finding("not_watched", 0.0, "", "critical")
 

@@ -35,6 +35,7 @@ def one_of(*names: str) -> GetPydanticSchema:
 
 Family = Annotated[str, one_of(*FAMILIES)]
 Listed = BeforeValidator(_listed)
+Frequency = Annotated[float, Field(gt=0)]
 Chance = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -95,10 +96,20 @@ class ModelSettings(Settings):
     """Terms that are always in the equation, such as `1`."""
     terms: Annotated[tuple[str, ...], Listed] = ()
     """Exactly these terms: no discovery."""
+    band: Annotated[tuple[Frequency, Frequency] | None, Listed] = None
+    """The lowest and highest frequency, in hertz, about the one mode whose equation is wanted."""
     method: Literal["rvm", "paper"] = "rvm"
     """`paper` is Fuentes et al. as published, for comparison."""
     screening: Screening = Screening()
     """Priors and chain length of the screening."""
+
+    @model_validator(mode="after")
+    def _band_is_usable(self) -> Self:
+        if self.band and self.band[1] < 1.02 * self.band[0]:
+            raise ValueError("band: give the lower frequency first, and one at least 2% higher")
+        if self.band and self.analysis == "modal":
+            raise ValueError("band: it is for an equation, and the analysis is modal")
+        return self
 
 
 class RigSettings(ModelSettings):

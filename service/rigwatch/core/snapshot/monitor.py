@@ -33,7 +33,7 @@ def _monitor_from_1(old: Fields) -> Fields:
         learning_s=0.0,
         restart_reason="",
         stalled=None,
-    )(own | {"basis": old["basis"] | {"analysis": "None"}})
+    )(own | {"basis": old["basis"] | {"analysis": "None", "band": "None"}})
 
 
 MONITOR_FORMAT = SnapshotFormat(

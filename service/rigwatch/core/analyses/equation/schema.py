@@ -77,7 +77,9 @@ _SCHEMA: Schema = {
         {1: migration({"tunings": "calibrations"})},
     ),
     SignalSurvey: RecordSchema("scales noise motion_bandwidth"),
-    FilterScales: RecordSchema("rate bandwidth drift_s highpass_s"),
+    FilterScales: RecordSchema(
+        "rate bandwidth drift_s highpass_s band residual", {1: migration(band=None, residual=0.0)}
+    ),
     LinkCalibration: RecordSchema(
         "misfit inflation noise most_rows parameters", {1: migration({"shapes": "parameters"})}
     ),

@@ -55,7 +55,7 @@ class ModalAnalysis(Analysis):
     def suits(channels: Collection[str], settings: RigSettings) -> bool:
         is_driven = any(quantity_of(name) in ("force", "base_acceleration") for name in channels)
         points = {point_of(name) for name in motion_channels(channels)}
-        is_ambient = len(points) > 1 and not (is_driven or settings.mass)
+        is_ambient = len(points) > 1 and not (is_driven or settings.mass or settings.band)
         return is_ambient or bool(frequency_channels(channels))
 
     @staticmethod

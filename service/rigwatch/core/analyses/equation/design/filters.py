@@ -6,12 +6,13 @@ the kernel's derivatives, so no data are differentiated and the equation holds r
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from rigwatch.core.analyses.equation.design.band import ROWS_PER_WIDTH, Band, band_kernel, band_pass
 from rigwatch.core.samples import Array
 from rigwatch.core.windowed_sinc import kaiser, sinc_taps
 
@@ -29,13 +30,16 @@ class FilterScales:
     """What the filters are made from, in hertz and seconds.
 
     `drift_s` and `highpass_s` are the lengths of the filters that keep integration from
-    drifting; they are 0 where displacement is measured.
+    drifting; they are 0 where displacement is measured. With a `band`, one mode is isolated, and
+    the others add `residual` times the force to its motion.
     """
 
     rate: float
     bandwidth: float
     drift_s: float = 0.0
     highpass_s: float = 0.0
+    band: Band | None = None
+    residual: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Filters:
     kernel: Array  # (order of derivative, tap)
     integrators: Array  # (order of integral - 1, tap)
     highpass: Array
+    residual: float = 0.0
 
     @cached_property
     def step(self) -> int:
@@ -65,6 +70,8 @@ class Filters:
 @lru_cache(maxsize=512)
 def filters_for(scales: FilterScales) -> Filters:
     """Design the filters."""
+    if scales.band:
+        return _tuned(filters_for(replace(scales, band=None)), scales, scales.band)
     in_kernel = scales.rate / scales.bandwidth
     up, down = math.ceil(FEWEST_IN_KERNEL / in_kernel), max(1, int(in_kernel / ENOUGH_IN_KERNEL))
     stride = up * max(1, round(in_kernel / down / ROWS_PER_KERNEL))
@@ -77,6 +84,21 @@ def filters_for(scales: FilterScales) -> Filters:
         row_rate = working_rate / stride
         highpass = _highpass(DRIFT_EDGE / scales.drift_s / row_rate, scales.highpass_s * row_rate)
     return Filters(up, down, stride, smooth, slope * scales.rate, kernel, integrators, highpass)
+
+
+def _tuned(wide: Filters, scales: FilterScales, band: Band) -> Filters:
+    """The same working rate and integrators, with the filters and the row rate of a band."""
+    apart = scales.rate / wide.down / ROWS_PER_WIDTH / (band[1] - band[0])
+    smooth, slope = band_pass(band, scales.rate, wide.up)
+    return replace(
+        wide,
+        stride=wide.up * max(1, round(apart)),
+        smooth=smooth,
+        smooth_slope=slope,
+        kernel=band_kernel(band, scales.rate * wide.up / wide.down),
+        highpass=np.ones(1),
+        residual=scales.residual,
+    )
 
 
 def interpolator(up: int) -> Array:

@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 
+from rigwatch.core.analyses.equation.design.band import BAND_TERMS, Band
 from rigwatch.core.errors import InputError
 from rigwatch.core.models.elements import Element, Factor, StatefulElement
 from rigwatch.core.models.equation import law_location, link_location
@@ -206,6 +207,7 @@ class RigModel:
     motions: tuple[str, ...]
     masses: tuple[float | None, ...]
     driven: bool
+    band: Band | None = None
 
     @cached_property
     def structure(self) -> Structure:
@@ -242,6 +244,10 @@ def build_model(
             "every mass needs displacement, velocity or acceleration, the same for all; "
             f"the channels are {', '.join(sorted(channels)) or 'none'}"
         )
+    if settings.band:
+        if levels > 1 or ("hysteretic_force", 0) in placed or settings.method == "paper":
+            raise InputError("a band takes the motion of one point and its force, by method rvm")
+        motions = motions[:1]
     placed = {at: name for at, name in placed.items() if at[0] in motions or at[0] not in MOTIONS}
     driven = any(quantity == "force" for quantity, _ in placed)
     masses = _masses(settings, levels, driven)
@@ -250,12 +256,15 @@ def build_model(
         hysteretic = ("hysteretic_force", level) in placed
         terms = _candidates(settings, extra, hysteretic, MOTIONS[0] in motions)
         always = {*settings.keep, *settings.terms}
+        if settings.band and not settings.terms:
+            always |= {"x", "v"}
+            terms = tuple(t for t in terms if t.name in (*BAND_TERMS, *always) or t in extra)
         kept = tuple(i for i, term in enumerate(terms) if term.name in always)
         links.append(Link(link_location(level), level, terms, kept, mass))
         if hysteretic:
             location = law_location(level, levels)
             links.append(Link(location, level, HYSTERESIS_LAWS, (), 0.0, is_law=True))
-    return RigModel(tuple(links), placed, motions, masses, driven)
+    return RigModel(tuple(links), placed, motions, masses, driven, settings.band)
 
 
 def place(channels: Sequence[str]) -> dict[tuple[str, int], str]:

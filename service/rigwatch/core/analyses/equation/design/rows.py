@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rigwatch.core.analyses.equation.design.band import residual_drive
 from rigwatch.core.analyses.equation.design.filters import Filters
 from rigwatch.core.analyses.equation.design.hidden import HiddenStates, StateTrajectory
 from rigwatch.core.analyses.equation.design.loops import correlate, product_rows
@@ -37,6 +38,14 @@ class MotionSignals:
         self.count = max((samples.shape[1] - filters.span) // filters.step + 1, 0)
         if not self.count:
             return
+        if filters.residual:
+            motion, force = (
+                model.names.index(model.channels[q, 0]) for q in (*model.motions, "force")
+            )
+            samples = samples.copy()
+            samples[motion] -= filters.residual * residual_drive(
+                samples[force], model.motions[0] == MOTIONS[1]
+            )
         smooth = dict(zip(model.names, self._resample(samples, filters.smooth), strict=True))
         signals = {at: smooth[name] for at, name in model.channels.items()}
         levels = range(len(model.masses))

@@ -7,6 +7,7 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.model import Link, RigModel, build_model
 from rigwatch.core.analyses.equation.selection.adequacy import inadequacy
+from rigwatch.core.analyses.equation.selection.band import band_proposal
 from rigwatch.core.analyses.equation.selection.calibrate import calibrate
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of
 from rigwatch.core.analyses.equation.selection.identifiability import redundant, why_unidentifiable
@@ -153,6 +154,8 @@ def identify(recordings: Sequence[Recording], settings: ModelSettings) -> Identi
     except CannotTell as reason:
         return Identification(model, [], str(reason), False, tuple(warnings))
     bandwidth = max(record.survey.scales.bandwidth for record in records)
+    if flaws and (advice := band_proposal(model, recordings[0].runs, recordings[0].rate)):
+        flaws.append(advice)
     # A wiring fault comes first, since it may be the cause of a misfit.
     warnings = [*dict.fromkeys(warnings), *flaws]
     return Identification(model, links, None, not flaws, tuple(warnings), bandwidth)

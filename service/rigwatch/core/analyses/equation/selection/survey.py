@@ -14,6 +14,7 @@ from rigwatch.core.analyses.equation.design.filters import (
 )
 from rigwatch.core.analyses.equation.design.model import BASE, RigModel
 from rigwatch.core.analyses.equation.design.rough import excerpt, rough_errors
+from rigwatch.core.analyses.equation.selection.band import band_scales
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.samples import MOTIONS, Array, quantity_of
 from rigwatch.core.stream.runs import ContiguousRun
@@ -59,6 +60,9 @@ def survey(
         name: spectrum_of(signal, rate, quantity_of(name) in MOTIONS[:2])
         for name, signal in signals.items()
     }
+    if model.band:
+        noise = np.sqrt([each.floor for each in spectra.values()])
+        return SignalSurvey(band_scales(model, runs, rate), noise, model.band[1] - model.band[0])
     source = MOTIONS[1] if MOTIONS[1] in model.motions else model.motions[0]
     moving = [spectra[model.channels[source, level]] for level in range(len(model.masses))]
     edges = [each.edge(ENERGY_SHARE, 1 - MOTIONS.index(source)) for each in moving]

@@ -47,6 +47,8 @@ def check_wiring(
     model: RigModel, filters: Filters, runs: Sequence[ContiguousRun], rate: float
 ) -> list[str]:
     """Refuse samples with a fatal fault, and return the lesser faults."""
+    if model.band:
+        return []  # Within a band, a delay or a gain cannot be told from the mode itself.
     faults = _faults(model, filters, runs, rate)
     if fatal := [fault.message for fault in faults if fault.fatal]:
         raise BadSamples("; ".join(fatal))
