@@ -1,6 +1,7 @@
 # `make demo` and `make test` need only make and Python 3, and write nothing outside this folder
 # but uv's cache.
 PYTHON ?= python3
+WORKERS ?= 2
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/uv/bin/uv)
 OWN_UV := $(filter .tools/%,$(UV))
 # The matrices are small, and on a busy machine BLAS's threads only wait for each other.
@@ -16,7 +17,7 @@ demo: $(OWN_UV)
 ## The tests, with the servers and other programs that they need. ARGS go to pytest.
 test: setup
 	$(UV) run --frozen python -m tests.servers
-	PATH="$$PATH:$(CURDIR)/.tools/uv/bin" $(UV) run --frozen pytest $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/uv/bin" $(UV) run --frozen pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 lint: setup
 	$(UV) run --frozen ruff check .
