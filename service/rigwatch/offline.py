@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from pathlib import Path
 
 from rigwatch.config import RigConfig
@@ -21,8 +21,30 @@ from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block, is_date
 from rigwatch.core.settings import RigSettings
 from rigwatch.io.recordings import ReadLog, read_blocks, read_recording
+from rigwatch.io.recordings.channel_units import match_units, pool_units, setting_warnings
 
 Source = tuple[Path, RigConfig]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A recording as it was read. Its `name`, if it has one, begins each refusal."""
+
+    blocks: list[Block]
+    log: ReadLog
+    settings: RigConfig
+    name: object = None
+
+    def recordings(self, extra: Sequence[Element] = ()) -> list[Recording]:
+        """One for each sample rate, the longest first, with the warnings of their reading."""
+        rates = dict.fromkeys(block.rate for block in self.blocks)
+        parts = [[block for block in self.blocks if block.rate == rate] for rate in rates]
+        longest, *others = sorted(parts, key=lambda part: -sum(map(len, part)))
+        usable = [part for part in others if sum(map(len, part)) >= FEWEST_SAMPLES]
+        with _about(self.name):
+            recordings = [Recording.of(part, self.settings, extra) for part in (longest, *usable)]
+        recordings[0].notes[:0] = self.log.warnings
+        return recordings
 
 
 def identify_files(
@@ -31,18 +53,42 @@ def identify_files(
     """One set of equations or of modes for some sources, and how equations hold on one more."""
     sources, held_out = job
     read = [_read(*each) for each in sources]
-    if analysis_for(read[0][0][0].channels, sources[0][1]) == "modal":
+    if analysis_for(read[0].blocks[0].channels, sources[0][1]) == "modal":
         with _about(sources[0][0]):
             if held_out:
                 raise InputError("--validate runs an equation, and these samples give modes")
             return modes_in(read, with_diagram), None
-    parts = [part for each in sources for part in _recordings(*each, *read.pop(0))]
-    found = identify(parts, sources[0][1])
+    found = identify_samples(read)
     if not held_out:
         return found, None
-    other = _recordings(*held_out, *_read(*held_out))[0]
-    with _about(held_out[0]):
-        return found, validate(found, other) if found.links else None
+    other = _read(*held_out)
+    return found, validate_on(found, other) if found.links else None
+
+
+def identify_samples(pooled: Sequence[Samples], extra: Sequence[Element] = ()) -> Identification:
+    """One set of equations for some recordings, in units that they share."""
+    units, settings = pool_units([(each.blocks, each.log) for each in pooled]), pooled[0].settings
+    pooled[0].log.warnings += setting_warnings(settings.with_units(units), units)
+    recordings = []
+    for each in pooled:
+        recordings += each.recordings(extra)
+        each.blocks.clear()  # The recordings hold copies.
+    return identify(recordings, settings).with_units(units, bool(settings.mass))
+
+
+def modes_in(pooled: Sequence[Samples], with_diagram: bool) -> ModalResult:
+    """One set of modes for some recordings, with the warnings of their reading."""
+    found = modes_of_recordings([each.blocks for each in pooled], with_diagram)
+    warnings = [warning for each in pooled for warning in each.log.warnings]
+    return replace(found, warnings=(*warnings, *found.warnings))
+
+
+def validate_on(found: Identification, other: Samples, extra: Sequence[Element] = ()) -> Validation:
+    """How the equations hold on other samples, which are first brought to their units."""
+    match_units(other.blocks, other.log, found.units)
+    recording = other.recordings(extra)[0]
+    with _about(other.name):
+        return validate(found, recording)
 
 
 def replay_file(
@@ -53,7 +99,8 @@ def replay_file(
     log: ReadLog | None = None,
 ) -> Iterator[Event]:
     """The events of a file, which is read in pieces."""
-    return replay_blocks(read_blocks(path, settings, on_progress, log), rig, settings, path)
+    log = log or ReadLog()
+    return replay_blocks(read_blocks(path, settings, on_progress, log), rig, settings, path, log)
 
 
 def replay_whole(job: tuple[Path, str, RigConfig]) -> tuple[list[Event], ReadLog]:
@@ -78,18 +125,22 @@ def replay_joined(
         spans[path] = times[0][0], times[-1][1]
         on_progress(done / len(paths) / 4)
     shifts = _joining_shifts(spans, settings)
+    logs = {} if logs is None else logs
+    first = logs.setdefault(next(iter(shifts)), ReadLog())
 
     def blocks() -> Iterator[Block]:
         for done, (path, shift) in enumerate(shifts.items(), 1):
-            log = ReadLog() if logs is None else logs.setdefault(path, ReadLog())
+            log = logs.setdefault(path, ReadLog())
             for index, block in enumerate(read_blocks(path, settings, log=log)):
                 if not index:
                     with _about(path):
                         _refuse_at_once(block, settings)
-                yield replace(block, start=block.start + shift)
+                moved = [replace(block, start=block.start + shift)]
+                match_units(moved, replace(log, units=dict(log.units)), first.units)
+                yield from moved
             on_progress((1 + 3 * done / len(shifts)) / 4)
 
-    return replay_blocks(blocks(), rig, settings, ", ".join(map(str, shifts)))
+    return replay_blocks(blocks(), rig, settings, ", ".join(map(str, shifts)), first)
 
 
 def _joining_shifts(
@@ -120,16 +171,22 @@ def _joining_shifts(
 
 
 def replay_blocks(
-    blocks: Iterable[Block], rig: str, settings: RigSettings, source: object
+    blocks: Iterable[Block],
+    rig: str,
+    settings: RigConfig,
+    source: object,
+    log: ReadLog | None = None,
 ) -> Iterator[Event]:
     """The events of these samples, as they arise. `source` names them in a refusal."""
+    blocks, log = iter(blocks), log or ReadLog()
+    first = next(blocks)  # By now the log has the units.
+    with _about(source):
+        settings = settings_for(first.channels, first.rate, settings)
+        _refuse_at_once(first, settings)
+    settings = settings.with_units(log.units)
+    log.warnings += setting_warnings(settings, log.units)
     monitor, seconds = Monitor(rig, settings), 0.0
-    for block in blocks:
-        if not seconds:
-            with _about(source):
-                settings = settings_for(block.channels, block.rate, settings)
-                _refuse_at_once(block, settings)
-            monitor = Monitor(rig, settings)
+    for block in chain([first], blocks):
         seconds += len(block) / block.rate
         yield from monitor.feed(block)
     yield from monitor.flush()
@@ -140,45 +197,18 @@ def replay_blocks(
         )
 
 
-def start_of(path: Path, settings: RigConfig, samples: int) -> tuple[list[Block], ReadLog]:
+def start_of(path: Path, settings: RigConfig, samples: int) -> Samples:
     """About the first `samples` of a file."""
     blocks: list[Block] = []
     for block in read_blocks(path, settings, log=(log := ReadLog())):
         blocks.append(block.cut(0, samples))
         if (samples := samples - len(block)) <= 0:
             break
-    return blocks, log
+    return Samples(blocks, log, settings, path)
 
 
-def modes_in(read: Sequence[tuple[list[Block], ReadLog]], with_diagram: bool) -> ModalResult:
-    """One set of modes for some recordings, with the warnings of their reading."""
-    found = modes_of_recordings([blocks for blocks, _ in read], with_diagram)
-    warnings = [each for _, log in read for each in log.warnings]
-    return replace(found, warnings=(*warnings, *found.warnings))
-
-
-def recordings_of(
-    blocks: Sequence[Block], log: ReadLog, settings: RigSettings, extra: Sequence[Element] = ()
-) -> list[Recording]:
-    """A recording for each sample rate, the longest first, with the warnings of their reading."""
-    rates = dict.fromkeys(block.rate for block in blocks)
-    parts = [[block for block in blocks if block.rate == rate] for rate in rates]
-    longest, *others = sorted(parts, key=lambda part: -sum(map(len, part)))
-    first = Recording.of(longest, settings, extra)
-    first.notes[:0] = log.warnings
-    usable = (part for part in others if sum(map(len, part)) >= FEWEST_SAMPLES)
-    return [first, *(Recording.of(part, settings, extra) for part in usable)]
-
-
-def _read(path: Path, settings: RigConfig) -> tuple[list[Block], ReadLog]:
-    return read_recording(path, settings, log := ReadLog()), log
-
-
-def _recordings(
-    path: Path, settings: RigConfig, blocks: Sequence[Block], log: ReadLog
-) -> list[Recording]:
-    with _about(path):
-        return recordings_of(blocks, log, settings)
+def _read(path: Path, settings: RigConfig) -> Samples:
+    return Samples(read_recording(path, settings, log := ReadLog()), log, settings, path)
 
 
 def _refuse_at_once(block: Block, settings: RigSettings) -> None:
@@ -191,4 +221,4 @@ def _about(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        raise InputError(f"{source}: {error}" if source else str(error)) from None

@@ -33,6 +33,8 @@ def view(tmp_path_factory):
         places = {"http://127.0.0.1:8086": influx.url}
         daemon = daemon_from(DEPLOY / "rigwatch.toml", folder, broker, places)
         rigs = dict.fromkeys(SPEAKING, PATIENT) | {"frame": PATIENT | chain.settings}
+        units = {"displacement": "mm", "velocity": "mm/s", "force": "N"}
+        rigs["press"] = PATIENT | {"channels": {name: {"unit": u} for name, u in units.items()}}
         rigs[AWKWARD] = PATIENT | {"keep": ["1"]}
         daemon.settings |= {"shards": 1, "rigs": rigs | {"spare": {"silence": 1}}}
         with daemon:
@@ -91,7 +93,10 @@ def test_the_rig_dashboard(view):
     assert rig.series("Status")["press"][-1] == "changed"
     assert (rig.series("Watched now"), rig.table("Silent, not")) == ({}, [])
     (equation,) = rig.series("Equation")["equation"]
-    assert float(equation.split()[-1].removesuffix("*x")) == approx(9500, rel=0.005)
+    stiffness = equation.removesuffix("*x (N, m, s)").split()[-1]
+    assert float(stiffness) == approx(9.5e6, rel=0.005)
+    (row,) = [row for row in rig.table("In SI units") if row["term"] == "x"]
+    assert (row["value"], row["unit"]) == (approx(9.5e6, rel=0.005), "N/m")
     assert by_rig(rig.table("Damage found"), "location") == {"press": ("0-1",)}
     assert 0 < rig.series("Fit error")["fit error"][-1] < 1
     last = {name: values[-1] for name, values in rig.series("Coefficient").items()}

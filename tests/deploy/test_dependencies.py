@@ -18,7 +18,7 @@ def canonical(requirement):
 
 
 def imported_modules():
-    """Those of import statements, and the file readers that `library` imports by name."""
+    """Those of import statements, and the file readers that `import_reader` imports by name."""
     for path in (path for top in ("service", "simulators") for path in (ROOT / top).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_bytes())):
             match node:
@@ -26,7 +26,9 @@ def imported_modules():
                     yield from (each.name for each in names)
                 case ast.ImportFrom(module=name, level=0):
                     yield name
-                case ast.Call(func=ast.Name(id="library"), args=[ast.Constant(value=name), *_]):
+                case ast.Call(
+                    func=ast.Name(id="import_reader"), args=[ast.Constant(value=name), *_]
+                ):
                     yield name
 
 

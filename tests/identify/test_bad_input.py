@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rigwatch
+from rigwatch.config import RigConfig
 from rigwatch.core.samples import Block
-from rigwatch.core.settings import RigSettings
 from rigwatch.offline import replay_blocks
 from rigwatch_sim import Change, Random, rigs, simulate
 from tests.command import printed
@@ -62,7 +62,7 @@ def test_one_record_in_any_block_size_gives_the_same_events():
     recording = simulate(rigs.LINEAR, 20, [Change("x", factor=0.9, at=14)])
     whole, settings = (
         Block(0.0, 2048.0, without(recording, "time")),
-        RigSettings(window=2, baseline=8),
+        RigConfig(window=2, baseline=8),
     )
 
     def events(size):

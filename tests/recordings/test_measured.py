@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from rigwatch.cli.main import main
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
-from rigwatch.io.recordings import read_recording
+from rigwatch.io.recordings import ReadLog, read_recording
 
 DIGITAL = "07/09/2012 06:58:23 PM - Digital Input - All Data/Dev1_port3_line7 - line 0"
 
@@ -74,6 +74,27 @@ def test_a_column_of_a_square_matrix_is_the_one_that_matlab_shows(shared_data):
         stored = file["x_10_10"][...]
     assert not np.array_equal(stored[1], stored[:, 1])
     np.testing.assert_array_equal(read_recording(path, source)[0].channels["velocity"], stored[1])
+
+
+@pytest.mark.parametrize(
+    ("file", "channel", "column", "size"),
+    [
+        ("lvm/short.lvm", "force", "Excitation (Trigger)", 1),
+        ("lvm/short.lvm", "acceleration", "Response (Trigger)", 1),
+        ("strong-motion/NIS090.AT2", "acceleration", "acceleration", 9.80665),
+        ("test-machine/mts_cyclic.dat", "displacement", "#2", 1e-3),
+        ("test-machine/mts_cyclic.dat", "force", "#3", 9.80665),
+        ("test-machine/catman.bin", "displacement", "Baumer encoder 2500", 1e-3),
+        ("scope-csv/scope_0.csv", "displacement", "#2", None),
+    ],
+)
+def test_units(shared_data, file, channel, column, size):
+    channels = {name: {"column": column} for name in (channel, "velocity")}
+    read_recording(
+        shared_data / "formats" / file, SourceSettings(channels=channels), log := ReadLog()
+    )
+    unit = log.stated_units[channel]
+    assert (unit and unit.factor) == size
 
 
 def test_the_spectrum_is_refused_as_one(shared_data):

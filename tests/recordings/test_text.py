@@ -216,7 +216,9 @@ REFUSED = {
     "no column is called force.*#3 Load": "time,displacement,Load\n" + BODY,
     "no time column.*--rate.*#1 n": "n,displacement,force\n" + BODY,
     "displacement could be column #2 or #3": "time,displacement,Displacement\n" + BODY,
-    "displacement in mm, velocity in m/s": "time,displacement (mm),velocity (m/s)\n" + BODY,
+    "displacement in mm, velocity in m/s.*acceleration has none": table(
+        lambda t, x, f: f"{t},{x},{f},{x}", "time,displacement (mm),velocity (m/s),acceleration\n"
+    ),
     "'ticks', is not a known unit of time": "time (ticks),displacement,force\n" + BODY,
     "is a spectrum": "Frequency (Hz),Magnitude,Phase\n" + BODY,
 }

@@ -8,6 +8,8 @@ from starlette.responses import HTMLResponse
 
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.models.equation import Coefficient
+from rigwatch.core.models.unit_system import UnitSystem
+from rigwatch.core.si import with_units
 from tests.web.browser import PHONE
 from tests.web.fake import MARKUP, TOKEN, alert, out_of_sight, rig
 
@@ -149,6 +151,24 @@ def test_a_gap_that_drifts_is_marked_and_plotted_in_place_of_its_coefficient(vis
     stiffness = page.get_by_label("stiffness over time", exact=True)
     low, high = stiffness.evaluate("(e) => e.layout.yaxis.range")
     assert 9800 < low < 9970 < 10_030 < high < 10_200, "One wild window must not flatten the rest"
+
+
+def test_a_rig_in_mm_and_kn_is_shown_in_si_while_its_json_keeps_its_units(visit, serve, fleet):
+    units = UnitSystem(1e-3, 1e3, 1e3, "m", "N")
+    fell = {"location": "0-1", "term": "x", "baseline": 0.01, "value": 0.0098, "std": 4e-6}
+    softer = alert("press", "coefficient_drift", "It fell.", **fell, si=units.coefficient("x"))
+    press = fleet.rigs["press"] = rig("press", {"a": 2e-6, "x": 0.01}, alerts=[softer])
+    for event in (press.baseline, *press.windows):
+        event.equations.update(with_units(event, units).equations)
+    site = serve()
+    page = visit(site.url, "#rig=press").page
+    expect(page.locator(".alert dd")).to_contain_text(["10,000\xa0N/m", "9,800"])
+    expect(page.locator(".terms tbody tr")).to_contain_text(["kg", "N/m"])
+    page.wait_for_function(ALL_DRAWN)
+    plotted = page.get_by_label("stiffness over time", exact=True).evaluate("(e) => e.data[3].y")
+    assert plotted[-1] == pytest.approx(10_000, rel=0.01)
+    answer = page.request.get(f"{site.url}/api/rig?rig=press").json()
+    assert answer["equations"]["0-1"]["terms"]["x"]["value"] == pytest.approx(0.01, rel=0.01)
 
 
 def test_an_offset_changes_by_an_amount_and_a_vanished_term_falls_to_nothing(visit, serve, fleet):

@@ -1,11 +1,12 @@
 """The Python API: arrays in, and equations or events out."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
+from rigwatch.api.inputs import Data, Mass, one_thread, samples_of, settings_of
 from rigwatch.api.modal_result import ModesFound
 from rigwatch.api.result import Predicted, Result, Simulated
 from rigwatch.config import validated
@@ -13,7 +14,6 @@ from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.effects import Effects, Screened
 from rigwatch.core.analyses.equation.selection.effects import screen as screen_effects
 from rigwatch.core.analyses.equation.selection.identify import RankedModel
-from rigwatch.core.analyses.equation.selection.identify import identify as identify_recordings
 from rigwatch.core.analyses.registry import analysis_for
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
@@ -22,8 +22,7 @@ from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.models.terms import own_term
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
-from rigwatch.io.recordings import ReadLog
-from rigwatch.offline import modes_in, recordings_of, replay_blocks
+from rigwatch.offline import identify_samples, modes_in, replay_blocks
 
 __all__ = [
     "AlertEvent", "BaselineEvent", "Coefficient", "Equation", "InputError", "Mode", "Predicted",
@@ -62,12 +61,10 @@ def identify(
         raise InputError("`candidates` maps each name to a function of x and v")
     extra = [own_term(str(name), function) for name, function in own.items()]
     with one_thread():
-        logs = [ReadLog() for _ in pooled]
-        read = [(blocks_of(*each), each[2]) for each in zip(pooled, chosen, logs, strict=True)]
-        if analysis_for(read[0][0][0].channels, chosen[0]) == "modal":
-            return ModesFound(modes_in(read, with_diagram=True))
-        recordings = [part for each in chosen for part in recordings_of(*read.pop(0), each, extra)]
-        return Result(identify_recordings(recordings, chosen[0]), chosen[0], extra)
+        samples = [samples_of(source, each) for source, each in zip(pooled, chosen, strict=True)]
+        if analysis_for(samples[0].blocks[0].channels, chosen[0]) == "modal":
+            return ModesFound(modes_in(samples, with_diagram=True))
+        return Result(identify_samples(samples, extra), chosen[0], extra)
 
 
 def screen(
@@ -88,4 +85,8 @@ def replay(data: Data, *, rig: str = "rig", **settings: Any) -> list[Event]:
     """The events that the daemon would give for a recording. `settings` are as in `identify`."""
     chosen = settings_of(settings)
     with one_thread():
-        return list(replay_blocks(blocks_of(data, chosen), rig, chosen, "the recording"))
+        read = samples_of(data, chosen)
+        events = list(replay_blocks(read.blocks, rig, chosen, "the recording", read.log))
+    for each in read.log.warnings:
+        warnings.warn(each, stacklevel=2)
+    return events

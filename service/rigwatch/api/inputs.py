@@ -15,6 +15,7 @@ from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
 from rigwatch.io.recordings import ReadLog, blocks_from_arrays, read_recording
+from rigwatch.offline import Samples
 
 Data = Mapping[str, ArrayLike] | str | PathLike[str]
 Mass = float | Sequence[float]
@@ -47,3 +48,7 @@ def blocks_of(data: Any, settings: RigConfig, log: ReadLog | None = None) -> lis
         )
     masked = {name: numbers(a, name) for name, a in named.items() if np.ma.isMaskedArray(a)}
     return blocks_from_arrays(named | masked, settings, log)
+
+
+def samples_of(data: Any, settings: RigConfig) -> Samples:
+    return Samples(blocks_of(data, settings, log := ReadLog()), log, settings)

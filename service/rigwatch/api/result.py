@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, settings_of
+from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, samples_of, settings_of
 from rigwatch.config import RigConfig
 from rigwatch.core.analyses.equation.design.model import BASE
 from rigwatch.core.analyses.equation.prediction.free_run import Integrator
-from rigwatch.core.analyses.equation.prediction.validation import Validation, validate
+from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.identify import (
     Identification,
     LinkIdentification,
@@ -25,8 +25,7 @@ from rigwatch.core.models.elements import Element, LinkState
 from rigwatch.core.models.equation import Coefficient, Equation, Json, written
 from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.samples import Array, quantity_of
-from rigwatch.io.recordings import ReadLog
-from rigwatch.offline import recordings_of
+from rigwatch.offline import validate_on
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -211,8 +210,7 @@ class Result:
         self._at("0-1")
         chosen = settings_of(self._settings.model_dump(exclude_unset=True) | settings)
         with one_thread():
-            other = recordings_of(blocks_of(data, chosen), ReadLog(), chosen, self._extra)[0]
-            return validate(self._found, other)
+            return validate_on(self._found, samples_of(data, chosen), self._extra)
 
     def plot(self, kind: str = "fit", location: str = "0-1") -> "Figure":
         """One of the report's plotly figures: `fit`, `terms`, `probabilities`, `displacement`,

@@ -26,7 +26,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "mass": {
         "metavar": "M[,M...]",
         "multiple": True,
-        "help": "Known masses, from the ground up; 0 if the motion is imposed. "
+        "help": "Known masses, from the ground up; 0 if the motion is imposed. In the recording's "
+        "units of force over acceleration, or in kg if it has no force or its units disagree. "
         "With --pool, once for each file if they differ.",
     },
     "library": {"metavar": "FAMILY,...", "help": "Any of default, power, gap and trig."},

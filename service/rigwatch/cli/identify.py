@@ -12,7 +12,10 @@ from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from rigwatch.core.analyses.equation.prediction.validation import Validation
-    from rigwatch.core.analyses.equation.selection.identify import Identification
+    from rigwatch.core.analyses.equation.selection.identify import (
+        Identification,
+        LinkIdentification,
+    )
     from rigwatch.core.analyses.modal.identification import ModalResult
 
 # A runner-up that is less probable than this is not worth a line.
@@ -90,23 +93,34 @@ def summary(found: "Identification | ModalResult", validation: "Validation | Non
         return [f"  {line}" for line in found.lines()]
     lines = [f"  Cannot tell: {found.reason}."] if found.reason else []
     for each in found.links:
-        equation, where = each.equation, f"{each.link.location}: " * (len(found.links) > 1)
-        lines += [
-            f"  {where}{equation}",
-            f"    {'term':14}{'value':>12}{'std':>10}{'probability':>13}",
-        ]
-        for name, term in equation.terms.items():
-            shape = f", {term.parameter} {term.parameter_value:.4g} ± {term.parameter_std:.2g}"
-            chance = f"{term.probability:.2f}" if each.probabilities else "-"
-            lines.append(
-                f"    {name:14}{term.value:12.5g}{term.std:10.2g}{chance:>13}  "
-                f"{each.link.meaning(name)}{shape if term.parameter else ''}"
-            )
-        lines.append(f"    NMSE {equation.nmse:.3g}%")
+        where = f"{each.link.location}: " * (len(found.links) > 1)
+        lines += [f"  {where}{each.equation}", *_term_table(each)]
+        lines.append(f"    NMSE {each.equation.nmse:.3g}%")
         close = [model for model in each.ranked[1:] if model.probability >= CLOSE]
         lines += [f"    Also possible ({m.probability:.0%}): {', '.join(m.terms)}" for m in close]
     if found.modes:
         lines.append(f"  Modes of the linear terms: {', '.join(map(str, found.modes))}")
+    lines += [f"  {found.units_note}"] * bool(found.links)
     if validation:
         lines.append(f"  {validation}")
     return lines + [f"  Warning: {each}." for each in found.warnings]
+
+
+def _term_table(found: "LinkIdentification") -> list[str]:
+    """A line for each term, in SI and with a column of units if they are known."""
+    equation = found.equation.in_si()
+    system = equation.units if equation.is_convertible else None
+    rows = [("term", "value", "std", "unit" if system else "", "probability", "")]
+    for name, term in equation.terms.items():
+        meaning = found.link.meaning(name)
+        for key, (value, std) in term.parameters.items():
+            unit = system.parameter(name, key).suffix if system else ""
+            meaning += f", {key} {value:.4g} ± {std:.2g}{unit}"
+        unit = equation.conversion(name).unit if system else ""
+        chance = f"{term.probability:.2f}" if found.probabilities else "-"
+        rows.append((name, f"{term.value:.5g}", f"{term.std:.2g}", unit, chance, meaning))
+    width = max(len(row[3]) for row in rows) + 2 if system else 0
+    return [
+        f"    {name:14}{value:>12}{std:>10}  {unit.ljust(width)}{chance:>11}  {meaning}".rstrip()
+        for name, value, std, unit, chance, meaning in rows
+    ]

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +16,7 @@ from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from rigwatch.config import RigConfig
-    from rigwatch.core.samples import Block
-    from rigwatch.io.recordings import ReadLog
+    from rigwatch.offline import Samples
 
 # The start of a long recording says enough about it.
 MOST_SAMPLES = 1 << 21
@@ -79,15 +79,16 @@ def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
     from rigwatch.core.errors import CannotTell
     from rigwatch.offline import start_of
 
-    blocks, log = start_of(file, settings, MOST_SAMPLES)
-    given = settings.model_dump(exclude_unset=True, exclude_none=True)
-    is_modal = analysis_for(blocks[0].channels, settings) == "modal"
+    samples = start_of(file, settings, MOST_SAMPLES)
+    first, with_units = samples.blocks[0], settings.with_units(samples.log.stated_units)
+    given = with_units.model_dump(exclude_unset=True, exclude_none=True)
+    is_modal = analysis_for(first.channels, settings) == "modal"
     try:
         suggest = _for_modes if is_modal else _for_equations
-        channels, findings, suggested = suggest(blocks, log, settings)
+        channels, findings, suggested = suggest(replace(samples, name=None))
     except (CannotTell, InputError) as reason:
         raise InputError(f"{file}: {reason}") from None
-    yield f"# The recording has {', '.join(channels)} at {blocks[0].rate:.6g} Hz."
+    yield f"# The recording has {', '.join(channels)} at {first.rate:.6g} Hz."
     yield from (f"# {each}" for each in findings)
     yield f"# Send its samples to the topic rigwatch/{name}/samples."
     yield f"[rigs.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _toml(name)}]"
@@ -98,19 +99,18 @@ def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
         yield f"{key} = {_toml(value)}".ljust(31) + f" # {why}"
     mappings = given.pop("channels", {})
     yield from (f"{key} = {_toml(value)}" for key, value in given.items())
-    yield "\n# A channel takes column (in files), field (in messages), scale, offset and delay."
+    yield "\n# A channel takes column (files), field (messages), scale, offset, unit and delay."
     for channel in dict.fromkeys([*channels, *mappings]):
         mapping = mappings.get(channel)
         yield f"{'' if mapping else '# '}channels.{channel} = {_toml(mapping or {'scale': 1.0})}"
 
 
-def _for_equations(blocks: "list[Block]", log: "ReadLog", settings: "RigConfig") -> _Suggestion:
-    from rigwatch.core.analyses.equation.selection.identify import identify
+def _for_equations(samples: "Samples") -> _Suggestion:
     from rigwatch.core.analyses.equation.selection.suggestion import timing_for
-    from rigwatch.offline import recordings_of
+    from rigwatch.offline import identify_samples
 
-    recording = recordings_of(blocks, log, settings)[0]
-    timing, found = timing_for(recording), identify([recording], settings)
+    recording, settings = samples.recordings()[0], samples.settings
+    timing, found = timing_for(recording), identify_samples([samples])
     findings = [f"At {each.link.location}: {each.equation}" for each in found.links]
     findings += [f"Warning: {each}." for each in (found.reason, *found.warnings) if each]
     window = _fitting(timing.window, settings)
@@ -122,16 +122,17 @@ def _for_equations(blocks: "list[Block]", log: "ReadLog", settings: "RigConfig")
     return list(recording.model.names), findings, suggested
 
 
-def _for_modes(blocks: "list[Block]", log: "ReadLog", settings: "RigConfig") -> _Suggestion:
+def _for_modes(samples: "Samples") -> _Suggestion:
     from rigwatch.core.analyses.modal.identification import ModalResult
     from rigwatch.core.analyses.modal.recordings import quick_part
     from rigwatch.core.analyses.modal.suggestion import suggested_timing
     from rigwatch.core.analyses.modal.windows import frequency_channels
     from rigwatch.offline import modes_in
 
+    blocks, settings = samples.blocks, samples.settings
     channels, found = list(blocks[0].channels), ModalResult()
     if not frequency_channels(channels):
-        found = modes_in([(quick_part(blocks), log)], with_diagram=False)
+        found = modes_in([replace(samples, blocks=quick_part(blocks))], with_diagram=False)
     findings = [f"Mode {number}: {mode}" for number, mode in enumerate(found.modes, 1)]
     findings += [f"Warning: {each}." for each in (found.reason, *found.warnings) if each]
     if "temperature" not in channels:

@@ -76,6 +76,9 @@ def _span(
 
     log = ReadLog()
     spans = [(block.start, block.end) for block in read_blocks(path, source, show, log)]
+    if log.units != log.stated_units:
+        keys = (f'channels.{n}.unit = "{u.text}"' for n, u in log.stated_units.items() if u)
+        log.warnings.append(f"it is sent in its own units, so the rig needs {', '.join(keys)}")
     for warning in log.warnings:
         click.echo(f"Warning: {path}: {warning}.", err=True)
     return spans[0][0], spans[-1][1]
@@ -90,6 +93,6 @@ def _in_sequence(
     from rigwatch.io.recordings import read_blocks
 
     for path, (first, end) in zip(files, spans, strict=True):
-        for block in read_blocks(path, source):
+        for block in read_blocks(path, source, convert=False):
             yield replace(block, start=start + (block.start - first))
         start += end - first + PAUSE_S

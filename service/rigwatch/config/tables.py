@@ -1,5 +1,6 @@
 """The tables of the configuration, except those of the sinks, which are in `io.sinks`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,7 @@ from rigwatch.config.files import ConfigPath, secret_of
 from rigwatch.config.servers import MqttSettings
 from rigwatch.config.web import WebSettings
 from rigwatch.core.errors import InputError
+from rigwatch.core.models.unit_system import UnitSystem
 from rigwatch.core.settings import RigSettings, Settings
 from rigwatch.core.wire import SourceSettings
 
@@ -69,6 +71,13 @@ class RigConfig(RigSettings, SourceSettings):
         if self.analysis == "modal":
             self._default("silence", 2 * self.window + 3600)
         return self
+
+    @property
+    def has_units(self) -> bool:
+        return any(channel.unit for channel in self.channels.values())
+
+    def unit_system(self, channels: Iterable[str]) -> UnitSystem | None:
+        return UnitSystem.of(self.working_units(channels), bool(self.mass))
 
     @model_validator(mode="after")
     def _has_its_analysis(self) -> Self:

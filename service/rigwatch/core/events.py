@@ -5,6 +5,7 @@ from typing import Literal
 
 from rigwatch.core.models.equation import Equation, Json
 from rigwatch.core.models.modes import Mode, Tone, modes_of
+from rigwatch.core.models.unit_system import Conversion
 
 Status = Literal["learning", "healthy", "changed", "low_excitation", "bad_data"]
 Kind = Literal[
@@ -60,7 +61,7 @@ class WindowEvent:
 
 @dataclass(frozen=True, slots=True)
 class AlertEvent:
-    """One step in an alert's life. `std` is the uncertainty of `value`.
+    """One step in an alert's life. `std` is the uncertainty of `value`, and `si` converts it.
 
     Three fields are no part of the public form. `peak_severity` is the highest that the alert has
     had; one that was stored without it has had none above its `severity`. `former_kind` is set on
@@ -88,6 +89,7 @@ class AlertEvent:
     former_kind: Kind | None = None
     mode: int | None = None
     on_messages: bool | None = None
+    si: Conversion | None = None
 
     @property
     def has_wall_time(self) -> bool:
@@ -95,8 +97,11 @@ class AlertEvent:
         return self.kind == "no_data" or bool(self.on_messages)
 
     def to_json(self) -> Json:
-        public = replace(self, peak_severity=None, former_kind=None, on_messages=None)
-        return {"event": "alert", **_present(public)}
+        public = replace(self, peak_severity=None, former_kind=None, on_messages=None, si=None)
+        fields = {"event": "alert", **_present(public)}
+        if self.si:
+            fields["si"] = self.si.to_json(value=self.value, std=self.std, baseline=self.baseline)
+        return fields
 
 
 @dataclass(frozen=True, slots=True)

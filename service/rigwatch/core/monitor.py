@@ -10,6 +10,7 @@ from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, Event, W
 from rigwatch.core.phases import Phase, Trigger, next_phase
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
+from rigwatch.core.si import with_units
 from rigwatch.core.snapshot.monitor import MONITOR_FORMAT
 from rigwatch.core.state import MonitorState
 from rigwatch.core.stream.timeline import Timeline
@@ -217,7 +218,7 @@ class Monitor:
                 state.clock, state.learn_after, state.used = state.timeline.clocks, None, None
             if self._analysis.defers(number):
                 continue
-            assessment = self._assess(number, time)
+            assessment = self._with_units(self._assess(number, time), number)
             others = self._act_on(assessment, time)
             temperature = state.timeline.mean_temperature(number)
             state.latest = window = replace(self._with_verdict(assessment), temperature=temperature)
@@ -241,6 +242,14 @@ class Monitor:
             waiting = WindowEvent(self.rig, time, "learning", {}, WAITING)
             return WindowAssessment(waiting, Trigger.RESTART)
         return self._analysis.learn(number, time)
+
+    def _with_units(self, assessment: WindowAssessment, number: int) -> WindowAssessment:
+        if not self.settings.has_units:
+            return assessment
+        timeline, baseline = self._state.timeline, assessment.baseline
+        units = self.settings.unit_system(timeline.names(number - timeline.hops))
+        window = with_units(assessment.window, units)
+        return replace(assessment, window=window, baseline=baseline and with_units(baseline, units))
 
     def _act_on(self, assessment: WindowAssessment, time: float) -> list[Event]:
         """Change the phase, apply the user's limits, and bring the alerts up to date."""

@@ -1,5 +1,6 @@
 """How one rig is analysed. No default carries a physical unit other than time."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic_core import core_schema
 
 from rigwatch.core.models.equation import law_location, link_location
 from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA
+from rigwatch.core.models.unit_system import UnitSystem
 from rigwatch.core.samples import FREQUENCY, is_channel, quantity_of
 
 MAX_HOPS_IN_WINDOW = 1000
@@ -89,7 +91,7 @@ class ModelSettings(Settings):
     analysis: str | None = None
     """What is estimated in each window. By default the channels decide."""
     mass: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed] = ()
-    """Known masses, from the ground up; 0 for a component with no inertia."""
+    """Known masses, from the ground up, in the [units](units.md) of `value`; 0 for no inertia."""
     library: Annotated[tuple[Family, ...], Listed, Field(min_length=1)] = ("default",)
     """Families of candidate terms."""
     keep: Annotated[tuple[str, ...], Listed] = ()
@@ -111,6 +113,15 @@ class ModelSettings(Settings):
             raise ValueError("band: it is for an equation, and the analysis is modal")
         return self
 
+    @property
+    def has_units(self) -> bool:
+        """Whether any channel's unit is known. It takes the settings of a source to know one."""
+        return False
+
+    def unit_system(self, channels: Iterable[str]) -> UnitSystem | None:
+        """The units of an equation of these channels, if all are known."""
+        return None
+
 
 class RigSettings(ModelSettings):
     """How a rig is watched."""
@@ -129,7 +140,7 @@ class RigSettings(ModelSettings):
     min_change: dict[str, Annotated[float, Field(gt=0)]] = {}
     """For any term, the smallest change worth an alert, in the coefficient's own unit."""
     limits: tuple[Limit, ...] = ()
-    """Absolute bounds on coefficients."""
+    """Absolute bounds on coefficients, in the [units](units.md) of `value`."""
 
     def _default(self, key: str, value: float) -> None:
         """Replace the default of a key, which still counts as not given."""

@@ -20,6 +20,9 @@ def recalibrated(former: RigConfig, settings: RigConfig) -> dict[str, list[str]]
     for name in sorted(former.channels.keys() | settings.channels.keys()):
         old, new = (each.channels.get(name, ChannelSettings()) for each in (former, settings))
         differing[name] = [key for key in CALIBRATION if getattr(old, key) != getattr(new, key)]
+        # A unit alone changes no reading, unless it has the channel converted.
+        if _conversion(former, name) != _conversion(settings, name):
+            differing[name].append("unit")
     return {name: keys for name, keys in differing.items() if keys}
 
 
@@ -40,10 +43,20 @@ def settings_for_old_baseline(former: RigConfig, settings: RigConfig) -> RigConf
             channel = former.channels.get(name, ChannelSettings())
             kept = channel.model_dump(include=set(CALIBRATION))
             values["channels"][name] = values["channels"].get(name, {}) | kept
+    if any("unit" in keys or "scale" in keys for keys in recalibrated(former, settings).values()):
+        for name in values["channels"].keys() | former.channels.keys():
+            if _source(former, name) == _source(settings, name):
+                unit = former.channels.get(name, ChannelSettings()).unit
+                values["channels"][name] = values["channels"].get(name, {}) | {"unit": unit}
     try:
         return RigConfig.model_validate(values)
     except ValidationError:
         return RigConfig.model_validate(values | {key: old[key] for key in DEPENDENT})
+
+
+def _conversion(settings: RigConfig, name: str) -> tuple[float, float] | None:
+    unit = settings.conversions().get(name)
+    return (unit.factor, unit.offset) if unit else None
 
 
 def _source(settings: RigConfig, name: str) -> tuple[Any, ...]:

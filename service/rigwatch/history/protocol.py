@@ -1,14 +1,15 @@
 """What is asked of a place where one rig's past is kept, and what it answers."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event
-from rigwatch.core.models.equation import Json
+from rigwatch.core.models.equation import Equation, Json
+from rigwatch.core.models.unit_system import Conversion
 from rigwatch.core.samples import Array
 from rigwatch.history.bands import Band, unpack
 from rigwatch.history.series import STATUS, TITLES, Series, fit_error_at, readings_of
@@ -73,6 +74,19 @@ class HistoryRange:
     first: float | None = None
     last: float | None = None
     offset: float = 0.0
+    conversions: Sequence[tuple[Series, Conversion]] = ()
+
+    def in_si(self, equations: Mapping[str, Equation]) -> "HistoryRange":
+        """The same range, whose `values` are in SI where the rig's present `equations` can be."""
+        conversions = []
+        for series in self.series:
+            equation = equations.get(series.location) if series.kind == "coefficient" else None
+            if equation and equation.units and equation.is_convertible:
+                si = equation.conversion(series.name)
+                if series.parameter:
+                    si = equation.units.parameter(series.name, series.parameter)
+                conversions.append((series, si))
+        return replace(self, conversions=conversions)
 
     @property
     def time(self) -> Array:
@@ -98,6 +112,10 @@ class HistoryRange:
                 np.minimum(each.low, 0.0, out=each.low, where=each.windows < fitted)
                 np.maximum(each.high, 0.0, out=each.high, where=each.windows < fitted)
         self._fill_from_baselines(found)
+        for series, si in self.conversions:
+            for name in ("value", "low", "high", "std", "baseline", "detectable"):
+                if series in found:
+                    getattr(found[series], name)[:] *= si.factor
         return dict(sorted(found.items(), key=lambda item: list(TITLES).index(item[0].kind)))
 
     def _unpacked(self, kinds: set[str]) -> dict[Series, SeriesValues]:

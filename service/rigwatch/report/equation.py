@@ -26,7 +26,9 @@ def equation_page(results: Sequence[Identified], validated_on: str = "") -> str:
             place = f"Location {each.link.location}" * (len(found.links) > 1)
             equations = [(_caption(found, each), typeset(each.equation))]
             plots = list(plots_of(each).values())
-            sections.append(Section(place, equations, tables=list(_tables(each)), plots=plots))
+            sections.append(
+                Section(place, equations, tables=list(_tables(found, each)), plots=plots)
+            )
         if validation:
             plots = list(free_run_plots(validation._run)) if validation._run else []
             sections.append(
@@ -48,21 +50,20 @@ def _caption(whole: Identification, found: LinkIdentification) -> str:
     return f"{symbols}. It leaves {found.equation.nmse:.3g}% of the variance (NMSE)."
 
 
-def _tables(found: LinkIdentification) -> Iterator[Table]:
-    rows = []
-    for name, term in found.equation.terms.items():
+def _tables(whole: Identification, found: LinkIdentification) -> Iterator[Table]:
+    rows, equation = [], found.equation.in_si()
+    units = equation.units if equation.is_convertible else None
+    for name, term in equation.terms.items():
         chance = f"{term.probability:.2f}" if found.probabilities else ""
         interval = _interval(term.std) if term.std else "given"
-        rows.append(
-            [term_label(name), found.link.meaning(name), f"{term.value:.5g}", interval, chance]
-        )
-        if term.parameter:
-            # As many digits as the equation above the table gives it.
-            digits = 3 if term.parameter == "exponent" else 4
-            value, interval = f"{term.parameter_value:.{digits}g}", _interval(term.parameter_std)
-            rows.append(["", f"its {term.parameter}", value, interval, ""])
+        unit, meaning = equation.conversion(name).suffix if units else "", found.link.meaning(name)
+        rows.append([term_label(name), meaning, f"{term.value:.5g}{unit}", interval, chance])
+        for key, (value, std) in term.parameters.items():
+            unit = units.parameter(name, key).suffix if units else ""
+            digits = 3 if key == "exponent" else 4  # As many as the equation above the table has.
+            rows.append(["", f"its {key}", f"{value:.{digits}g}{unit}", _interval(std), ""])
     header = ["Term", "Meaning", "Value", "95%", "Probability" * bool(found.probabilities)]
-    yield Table("Coefficients", "In the units of the recording.", header, rows)
+    yield Table("Coefficients", whole.units_note, header, rows)
     if found.ranked:
         models = [
             [", ".join(map(term_label, m.terms)) or "none", f"{m.probability:.1%}"]

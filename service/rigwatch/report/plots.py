@@ -12,6 +12,7 @@ from rigwatch.core.analyses.equation.selection.identify import LinkIdentificatio
 from rigwatch.core.models.elements import LinkState
 from rigwatch.core.samples import Array
 from rigwatch.core.stream.spectrum import spectrum_of
+from rigwatch.report.axes import with_si_axes
 from rigwatch.report.page import (
     ACCENT,
     MUTED,
@@ -51,7 +52,8 @@ def plots_of(found: LinkIdentification) -> dict[str, Plot]:
         plots["velocity"] = _restoring(found, 1, *restoring)
     plots["phase"] = _phase_portrait(found)
     plots["residual"] = _residual(found, measured, predicted, force)
-    return plots | dict(_scans(found))
+    plots |= _scans(found)
+    return {name: with_si_axes(plot, found.equation) for name, plot in plots.items()}
 
 
 def free_run_plots(run: FreeRun) -> Iterator[Plot]:
@@ -75,7 +77,9 @@ def free_run_plots(run: FreeRun) -> Iterator[Plot]:
         )
         title = "Free run" + f" of mass {number}" * (len(simulated) > 1)
         note = f"From the drive alone. The band is from {DRAWS} posterior draws."
-        yield Plot(title, note, plot, wide=True)
+        yield with_si_axes(
+            Plot(title, note, plot, wide=True), run.integrator.found.links[0].equation
+        )
 
 
 def _bars(names: Sequence[str], heights: Array, axis: str, **bar: Any) -> go.Figure:

@@ -12,6 +12,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation, is_law
 from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, is_date
+from rigwatch.core.si import in_si
 from rigwatch.core.tracking.findings import number
 from rigwatch.report.modes import frequency_plots, mode_table, shape_plots
 from rigwatch.report.page import (
@@ -47,6 +48,7 @@ STATUS_COLOURS = {
 
 def replay_page(name: str, events: Sequence[Event]) -> str:
     """A page of one rig's events."""
+    events = list(map(in_si, events))
     windows = [each for each in events if isinstance(each, WindowEvent)]
     alerts = [each for each in events if isinstance(each, AlertEvent)]
     baselines = [e for e in events if isinstance(e, BaselineEvent) and e.action == "learnt"]
@@ -178,12 +180,18 @@ class _ReplayPlots:
         least = self.baseline.detectable[at].get(name, np.nan) if self.baseline else np.nan
         own = [each for each in alerts if not each.parameter]
         plot = self._track(values, _field(found, "std"), expected, least, own)
+        equation = next(
+            w.equations[at] for w, each in zip(self.windows, found, strict=True) if each
+        )
+        units = equation.units if equation.is_convertible else None
+        plot.update_yaxes(title_text=equation.conversion(name).suffix.strip() if units else "")
         yield Plot(title, meaning, plot)
 
         if parameter := next((each.parameter for each in found if each), None):
             expected = np.full(len(found), usual.parameter_value if usual else np.nan)
             values, stds = _field(found, "parameter_value"), _field(found, "parameter_std")
             plot = self._track(values, stds, expected, np.nan, [a for a in alerts if a.parameter])
+            plot.update_yaxes(title_text=units.parameter(name, parameter).suffix if units else "")
             yield Plot(f"The {parameter} of {title}", meaning, plot)
 
     def _track(

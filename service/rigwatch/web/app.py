@@ -115,40 +115,52 @@ def create_app(fleet: Fleet, settings: WebSettings, faults: FaultInjector | None
         return Response(await fleet.metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/api/rigs")
-    async def rigs(match: str = "", limit: Annotated[int | None, Query(ge=0)] = None) -> Response:
-        """Each rig's state, equations and firing alerts, worst first."""
+    async def rigs(
+        match: str = "", limit: Annotated[int | None, Query(ge=0)] = None, si: bool = False
+    ) -> Response:
+        """Each rig's state, equations and firing alerts, worst first. With `si`, all in SI."""
 
         async def view() -> Json:
-            return views.fleet(await fleet.summaries(), match, limit) | await daemon()
+            found = [each.in_si() if si else each for each in await fleet.summaries()]
+            return views.fleet(found, match, limit) | await daemon()
 
-        return await cache.get(("rigs", match, limit), view)
+        return await cache.get(("rigs", match, limit, si), view)
 
     @app.get("/api/rig")
     async def rig(
-        rig: str, windows: Annotated[int, Query(ge=1, le=RECENT_WINDOWS)] = RECENT_WINDOWS
+        rig: str,
+        windows: Annotated[int, Query(ge=1, le=RECENT_WINDOWS)] = RECENT_WINDOWS,
+        si: bool = False,
     ) -> Response:
         """One rig, with its baseline, its latest `windows`, its curves and its signals."""
 
         async def view() -> Json:
             recent = await fleet.history(rig, HistoryQuery(windows=windows))
-            found = views.detail(await fleet.detail(rig), recent)
+            detail = await fleet.detail(rig)
+            if si:
+                detail, recent = detail.in_si(), recent.in_si(detail.equations)
+            found = views.detail(detail, recent)
             found["faults"] = dict(faults.choices(rig)) if faults else {}
             found["faults_refused"] = dict(faults.refused(rig)) if faults else {}
             return found | await daemon()
 
-        return await cache.get(("rig", rig, windows), view)
+        return await cache.get(("rig", rig, windows, si), view)
 
     @app.get("/api/history")
     async def history(
-        rig: str, query: Range, points: Annotated[int, Query(ge=1, le=MAX_POINTS)] = POINTS
+        rig: str,
+        query: Range,
+        points: Annotated[int, Query(ge=1, le=MAX_POINTS)] = POINTS,
+        si: bool = False,
     ) -> Response:
         """A range of a rig's past, or all of it, merged into at most `points` bands."""
 
         async def view() -> Json:
             found = await fleet.history(rig, query._replace(points=points))
+            found = found.in_si((await fleet.detail(rig)).equations) if si else found
             return {"rig": rig} | await asyncio.to_thread(history_json, found)
 
-        return await cache.get(("history", rig, query, points), view)
+        return await cache.get(("history", rig, query, points, si), view)
 
     @app.get("/api/history.csv")
     async def export(rig: str, query: Range) -> Response:

@@ -1,11 +1,13 @@
 """What the web app needs of a daemon. It is asynchronous, since rigs live in other processes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
+from rigwatch.core.models.equation import Equation
 from rigwatch.core.samples import Block
+from rigwatch.core.si import in_si
 from rigwatch.history.protocol import HistoryQuery, HistoryRange
 
 # The most that one `RigDetail` holds.
@@ -28,6 +30,10 @@ class RigSummary:
     silent_for: float | None = None
     notice: str | None = None
 
+    def in_si(self) -> "RigSummary":
+        latest = self.latest and in_si(self.latest)
+        return replace(self, latest=latest, firing=list(map(in_si, self.firing)))
+
 
 @dataclass(frozen=True, slots=True)
 class RigDetail:
@@ -38,6 +44,22 @@ class RigDetail:
     alerts: Sequence[AlertEvent] = ()
     retired: Sequence[BaselineEvent] = ()
     signals: Block | None = None
+
+    @property
+    def equations(self) -> dict[str, Equation]:
+        """The latest equation at each location, or else the baseline's."""
+        events = (self.baseline, self.summary.latest)
+        return {at: each for e in events if e for at, each in e.equations.items()}
+
+    def in_si(self) -> "RigDetail":
+        """The same, with every value whose unit is known in SI. The signals stay as they are."""
+        return replace(
+            self,
+            summary=self.summary.in_si(),
+            baseline=self.baseline and in_si(self.baseline),
+            alerts=list(map(in_si, self.alerts)),
+            retired=list(map(in_si, self.retired)),
+        )
 
 
 class Fleet(Protocol):

@@ -17,6 +17,7 @@ EXPORTED = ("value", "low", "high", "std", "baseline", "probability")
 
 def history_json(found: HistoryRange) -> Json:
     """Each list of figures has an entry for each band. One with no figure at all is left out."""
+    units = {series: si.unit for series, si in found.conversions if si}
     return {
         "first": found.first,
         "last": found.last,
@@ -31,6 +32,7 @@ def history_json(found: HistoryRange) -> Json:
                 "meaning": series.meaning,
                 "symbol": series.symbol,
                 "label": series.label,
+                **({"unit": units[series]} if series in units else {}),
                 "windows": _counts(values.windows),
                 **{name: each.tolist() for name, each in _known(values, *EXPORTED, "detectable")},
             }

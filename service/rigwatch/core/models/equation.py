@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from rigwatch.core.models.elements import LinkState, Values
 from rigwatch.core.models.terms import INERTIA, term_named
+from rigwatch.core.models.unit_system import Conversion, UnitSystem
 from rigwatch.core.samples import Array
 
 Json = dict[str, Any]
@@ -73,16 +74,19 @@ class Equation:
     """The terms found at one location. `nmse` is in percent.
 
     `ranges` holds the lowest and highest `x` and `v` that the equation was fitted on.
+    Values are in the channels' own `units`, which are None unless all are known.
+    It prints in SI if it can.
     """
 
     location: str
     terms: dict[str, Coefficient]
     nmse: float
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    units: UnitSystem | None = None
 
     def __str__(self) -> str:
         total = ""
-        for name, each in self.terms.items():
+        for name, each in self.in_si().terms.items():
             sign = (" - " if each.value < 0 else " + ") if total else "-" * (each.value < 0)
             factor = "" if name == "1" else f"*{name}"
             if each.parameter == "exponent":
@@ -92,7 +96,55 @@ class Equation:
                 factor = factor.replace("(x)", f"(x, {values})")
             total += f"{sign}{abs(each.value):.5g}{factor}"
         subject = "dz/dt" if is_law(self.location) else "force"
-        return f"{subject} = {total or 0}"
+        return f"{subject} = {total or 0}" + f" ({self.units})" * self.is_convertible
+
+    @property
+    def is_convertible(self) -> bool:
+        """Whether every term can be given in SI, which sin(x) of x in mm cannot."""
+        return self.units is not None and all(map(self.conversion, self.terms))
+
+    def conversion(self, term: str) -> Conversion:
+        """From a term's coefficient to SI. It is false if the unit is unknown."""
+        if not self.units:
+            return Conversion()
+        values = parameter_values(self.terms[term]) if term in self.terms else ()
+        return self.units.coefficient(term, values, is_law(self.location))
+
+    def in_si(self) -> "Equation":
+        """The same equation in SI units, if it `is_convertible`, and otherwise as it is."""
+        if not (units := self.units) or units == units.si or not self.is_convertible:
+            return self
+        terms = {name: self._term_in_si(name, units) for name in self.terms}
+        ranges = {
+            s: (low * units.length, high * units.length) for s, (low, high) in self.ranges.items()
+        }
+        return replace(self, terms=terms, ranges=ranges, units=units.si)
+
+    def _term_in_si(self, name: str, units: UnitSystem) -> Coefficient:
+        term, si = self.terms[name], self.conversion(name)
+        baseline = None if term.baseline is None else si(term.baseline)
+        term = replace(term, value=si(term.value), std=si(term.std), baseline=baseline)
+        parameters = [
+            (key, (own := units.parameter(name, key))(value), own(std))
+            for key, (value, std) in term.parameters.items()
+        ]
+        if not parameters:
+            return term
+        (_, value, std), *others = parameters
+        return replace(
+            term, parameter_value=value, parameter_std=std, other_parameters=tuple(others)
+        )
+
+    def term_json(self, name: str) -> Json:
+        """A term's public fields, with the same in SI under `si` if its unit is known."""
+        fields = self.terms[name].to_json()
+        if self.units and (si := self.conversion(name)):
+            converted = self._term_in_si(name, self.units)
+            fields["si"] = converted.to_json() | {"unit": si.unit}
+            del fields["si"]["probability"]
+            for key in converted.parameters:
+                fields["si"][f"{key}_unit"] = self.units.parameter(name, key).unit
+        return fields
 
     @property
     def is_finite(self) -> bool:
@@ -113,7 +165,7 @@ class Equation:
     def to_json(self) -> Json:
         return {
             "nmse": self.nmse,
-            "terms": {name: each.to_json() for name, each in self.terms.items()},
+            "terms": {name: self.term_json(name) for name in self.terms},
             "ranges": {name: list(span) for name, span in self.ranges.items()},
         }
 

@@ -3,6 +3,7 @@
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.models.modes import Mode, Tone
+from rigwatch.core.models.unit_system import Conversion, UnitSystem
 from rigwatch.core.snapshot.format import Fields, RecordSchema, Schema, migration
 from rigwatch.core.stream.statistics import ChannelStatistics
 from rigwatch.core.tracking.episodes import Episode, FindingTrack, FindingTracker
@@ -28,13 +29,15 @@ SHARED: Schema = {
     Tone: RecordSchema("frequency"),
     AlertEvent: RecordSchema(
         "rig time id state kind since severity message location term parameter channel baseline "
-        "value std acknowledged peak_severity former_kind on_messages mode",
-        {1: migration(peak_severity=None, former_kind=None, on_messages=None, mode=None)},
+        "value std acknowledged peak_severity former_kind on_messages mode si",
+        {1: migration(peak_severity=None, former_kind=None, on_messages=None, mode=None, si=None)},
     ),
     BaselineEvent: RecordSchema(
         "rig time action message equations detectable warnings modes", {1: migration(modes=[])}
     ),
-    Equation: RecordSchema("location terms nmse ranges"),
+    Equation: RecordSchema("location terms nmse ranges units", {1: migration(units=None)}),
+    UnitSystem: RecordSchema("length force hysteretic_force length_unit force_unit"),
+    Conversion: RecordSchema("factor unit"),
     Coefficient: RecordSchema(
         "value std probability baseline parameter parameter_value parameter_std other_parameters",
         {1: migration(other_parameters=[])},
@@ -43,8 +46,8 @@ SHARED: Schema = {
     TrainingWindow: RecordSchema("time window"),
     Finding: RecordSchema(
         "kind since message severity location term parameter channel baseline value std cause "
-        "tolerance recurs mode",
-        {1: migration(cause="", tolerance=0.0, recurs=False, mode=None)},
+        "tolerance recurs mode si",
+        {1: migration(cause="", tolerance=0.0, recurs=False, mode=None, si=None)},
     ),
     PersistenceFilter: RecordSchema(
         "streaks since held recent counted tracker", {1: _persistence_from_1}

@@ -46,7 +46,7 @@ class Aligner:
     def __init__(
         self, source: SourceSettings, channels: Iterable[str] = (), wait: float | None = None
     ) -> None:
-        self._settings = source.channels
+        self._settings, self._conversions = source.channels, source.conversions()
         self._channels = tuple(channels)
         self._wait = source.payload.wait if wait is None else wait
         self._delays = {
@@ -94,10 +94,13 @@ class Aligner:
 
     def _scaled(self, name: str, readings: Array) -> Array:
         channel = self._settings.get(name)
-        if channel is None or (channel.scale, channel.offset) == (1, 0):
+        scale, offset = (channel.scale, channel.offset) if channel else (1, 0)
+        if unit := self._conversions.get(name):
+            scale, offset = scale * unit.factor, offset * unit.factor + unit.offset
+        if (scale, offset) == (1, 0):
             return np.asarray(readings, np.float64)
         with np.errstate(over="ignore"):
-            values = np.asarray(readings, np.float64) * channel.scale + channel.offset
+            values = np.asarray(readings, np.float64) * scale + offset
         values[np.isinf(values)] = np.nan
         return values
 

@@ -1,11 +1,13 @@
 """Where a rig's samples come from: the columns of a file, or the fields of a device's messages."""
 
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from rigwatch.core.samples import QUANTITIES, is_channel
+from rigwatch.core.samples import QUANTITIES, is_channel, quantity_of
 from rigwatch.core.settings import Listed, Settings, one_of
+from rigwatch.core.units import Unit, kind_of, kinds_to_convert, parse_unit
 from rigwatch.core.wire.formats import FORMATS, NUMBER_TYPES
 from rigwatch.core.wire.sparkplug.topics import data_topic
 
@@ -77,6 +79,8 @@ class ChannelSettings(Settings):
     """Value = reading × scale + offset."""
     offset: float = 0.0
     """Added after scaling."""
+    unit: str | None = None
+    """The unit of the value, after `scale`: `mm`, `kN`, `g`, `°F`. By default a file's own."""
     delay: float = Field(default=0.0, ge=-10, le=10)
     """Seconds by which the channel lags: a reading stamped t was true at t − delay."""
 
@@ -194,9 +198,13 @@ class SourceSettings(Settings):
     @field_validator("channels")
     @classmethod
     def _are_channels(cls, channels: dict[str, ChannelSettings]) -> dict[str, ChannelSettings]:
-        for name in channels:
+        for name, channel in channels.items():
             if not is_channel(name):
                 raise ValueError(f"{name!r} is no channel; use {', '.join(QUANTITIES)}")
+            if channel.unit is not None and not parse_unit(channel.unit, name):
+                raise ValueError(
+                    f"the unit of {name}, {channel.unit!r}, is no known unit of {quantity_of(name)}"
+                )
         return channels
 
     @model_validator(mode="after")
@@ -226,6 +234,32 @@ class SourceSettings(Settings):
                     f"{places[place]} and {name} have the same topic, filter and field"
                 )
         return self
+
+    def conversions(self) -> dict[str, Unit]:
+        """The unit of each channel that is converted to SI, because the units disagree."""
+        units = [(name, parse_unit(each.unit or "", name)) for name, each in self.channels.items()]
+        kinds = kinds_to_convert(units)
+        return {
+            name: unit
+            for name, unit in units
+            if unit and kind_of(name) in kinds and (unit.factor, unit.offset) != (1, 0)
+        }
+
+    def working_units(self, channels: Iterable[str]) -> dict[str, Unit | None]:
+        """The unit of each of these channels after any conversion, or None if it has none."""
+        texts = {name: each.unit or "" for name, each in self.channels.items()}
+        texts |= {name: unit.si for name, unit in self.conversions().items()}
+        return {name: parse_unit(texts.get(name, ""), name) for name in channels if kind_of(name)}
+
+    def with_units(self, units: Mapping[str, Unit | None]) -> Self:
+        """These settings with exactly these units, and none for any other channel."""
+        channels = {
+            name: self.channels.get(name, ChannelSettings()).model_copy(
+                update={"unit": unit.text if unit else None}
+            )
+            for name, unit in {**dict.fromkeys(self.channels), **units}.items()
+        }
+        return self.model_copy(update={"channels": channels})
 
     def field_of(self, channel: str) -> str:
         """The path to a channel's readings."""

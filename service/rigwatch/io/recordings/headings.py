@@ -26,7 +26,7 @@ _TIME_NAMES = frozenset({
 _LENGTH = r"[mcuμn]?m|in|inch|ft"
 _UNIT = (
     rf"(?:{_LENGTH})(?:[/_]?s(?:ec)?\^?2?)?|g|[km]?n|newtons?|lbf?|kips?|kgf|m?v|volts?|[km]?pa"
-    rf"|°[cf]|deg_?[cf]|[ck]|k?hz|{'|'.join(TIME_UNITS)}"
+    rf"|°[cf]|deg_?[cf]|rad|deg|[ck]|k?hz|{'|'.join(TIME_UNITS)}"
 )
 _FORCE_UNIT = r"(?:[km]|da)?n|newtons?|lbf|kips?|kgf"
 _FORCE_WORDS = frozenset({
@@ -80,9 +80,3 @@ def looks_like_force(heading: str, unit: str) -> bool:
     """Whether a column has the unit of a force, or a word for one in its name."""
     words = re.findall(r"[^\W\d_]+", normalize(base_name(heading)))
     return bool(_FORCE_WORDS.intersection(words) or re.fullmatch(_FORCE_UNIT, normalize(unit)))
-
-
-def length_unit(unit: str) -> str | None:
-    """The unit of length in a unit of motion: `mm` in `mm/s`. `g` is one of its own."""
-    match = re.fullmatch(rf"({_LENGTH}|g)(?:[/_ ]?s.*)?", normalize(unit))
-    return match[1].replace("μ", "u").replace("inch", "in") if match else None

@@ -6,12 +6,11 @@ from dataclasses import asdict, dataclass, replace
 
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import FREQUENCY, MOTIONS, quantity_of
-from rigwatch.core.wire import ChannelSettings, SourceSettings
+from rigwatch.core.wire import SourceSettings
 from rigwatch.io.recordings.headings import (
     TIME_UNITS,
     base_name,
     column_role,
-    length_unit,
     looks_like_force,
     normalize,
     split_heading,
@@ -113,7 +112,6 @@ class ColumnMapper:
                 raise column.wrong_content_error("real numbers")
             chosen[name] = column
         self._check_complete(chosen)
-        self._check_length_units(chosen)
         return chosen
 
     def _check_complete(self, chosen: dict[str, FileColumn]) -> None:
@@ -162,21 +160,6 @@ class ColumnMapper:
             f"no force was read, but {names} {found} unused; "
             f"to use it, give --channel 'force=#{unused[0].number}'"
         )
-
-    def _check_length_units(self, chosen: dict[str, FileColumn]) -> None:
-        """Raise if the motions have different units of length and none is scaled."""
-        units = {
-            name: column.unit
-            for name, column in chosen.items()
-            if quantity_of(name) in (*MOTIONS, "base_acceleration") and length_unit(column.unit)
-        }
-        scaled = any(self._source.channels.get(n, ChannelSettings()).scale != 1 for n in units)
-        if len(set(map(length_unit, units.values()))) > 1 and not scaled:
-            stated = ", ".join(f"{name} in {unit}" for name, unit in units.items())
-            raise InputError(
-                f"its motions have different units of length ({stated}); "
-                "bring them to one with --scale CHANNEL=FACTOR"
-            )
 
     def _check_not_spectrum(self) -> None:
         """Raise if the first column is a frequency and none is a time."""

@@ -5,7 +5,7 @@ import math
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Aligner, SourceSettings
 from rigwatch.io.recordings import arrays, catman, hdf5, lvm, spreadsheet, tdms, uff, waveforms
+from rigwatch.io.recordings.channel_units import ReadLog, apply_units
 from rigwatch.io.recordings.mapping import ColumnMapper
 from rigwatch.io.recordings.packing import check_unpacked_size
 from rigwatch.io.recordings.table import Chunk, Table
@@ -39,28 +40,24 @@ _READERS = {
 _UNSUPPORTED_SUFFIXES = (".xls", ".xlsb", ".ods", ".npy", ".zip", ".gz", ".json")
 
 
-@dataclass
-class ReadLog:
-    """What reading a recording found out besides its samples. It is filled in as they are read."""
-
-    warnings: list[str] = field(default_factory=list)
-
-
 def read_blocks(
     path: str | Path,
     source: SourceSettings | None = None,
     on_progress: Progress | None = None,
     log: ReadLog | None = None,
+    *,
+    convert: bool = True,
 ) -> Iterator[Block]:
     """The file's samples in time order, with every channel in every block.
 
-    They have one rate, unless the file states a new one part-way. `on_progress` is called with
-    the share done, from 0 to 1. Raises InputError, naming the file.
+    They have one rate, unless the file states a new one part-way. Channels whose units
+    disagree are in SI, unless `convert` is false. `on_progress` is called with the share done,
+    from 0 to 1. Raises InputError, naming the file.
     """
     source = source or SourceSettings()
     with _open_tables(Path(path), source) as tables:
         yield from _tables_to_blocks(
-            tables, source, on_progress or _ignore_progress, log or ReadLog()
+            tables, source, on_progress or _ignore_progress, log or ReadLog(), convert
         )
 
 
@@ -151,13 +148,19 @@ def _guarded(table: Table, path: Path) -> Table:
 
 
 def _tables_to_blocks(
-    tables: list[Table], source: SourceSettings, progress: Progress, log: ReadLog
+    tables: list[Table],
+    source: SourceSettings,
+    progress: Progress,
+    log: ReadLog,
+    convert: bool = True,
 ) -> Iterator[Block]:
     """The mapped channels of all tables, merged in time order."""
     mapper = ColumnMapper(tables, source)
     channels = mapper.channels()
     notes = [mapper.unused_force_warning(channels), *(each.note for each in channels.values())]
     log.warnings += filter(None, notes)
+    source = apply_units({name: column.unit for name, column in channels.items()}, source, log)
+    source = source if convert else source.with_units({})
     readers = []
     for number in dict.fromkeys(column.table for column in channels.values()):
         own = {name: column for name, column in channels.items() if column.table == number}

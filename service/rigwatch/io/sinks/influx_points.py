@@ -55,6 +55,7 @@ def _points(event: Event) -> Iterator[InfluxPoint]:
 def _alert(alert: AlertEvent) -> Iterator[InfluxPoint]:
     tags = {name: getattr(alert, name) for name in ALERT_TAGS}
     fields = {name: getattr(alert, name) for name in ALERT_FIELDS}
+    fields |= {f"si_{name}": value for name, value in alert.to_json().get("si", {}).items()}
     if alert.former_kind:
         # The queries of release 0.1.0 group by kind, so the series of the former one must end.
         yield InfluxPoint("alert", tags | {"kind": alert.former_kind}, fields | {"firing": False})
@@ -78,7 +79,9 @@ def _coefficients(window: WindowEvent) -> Iterator[InfluxPoint]:
                 100 * (each.value - each.baseline) / abs(each.baseline) if each.baseline else None
             )
             tags = {"location": location, "term": term}
-            yield InfluxPoint("coefficient", tags, each.to_json() | {"drift": drift})
+            fields = equation.term_json(term)
+            si = {f"si_{name}": value for name, value in fields.pop("si", {}).items()}
+            yield InfluxPoint("coefficient", tags, fields | si | {"drift": drift})
 
 
 def _modes(window: WindowEvent) -> Iterator[InfluxPoint]:

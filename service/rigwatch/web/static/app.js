@@ -47,7 +47,7 @@ async function api(path, query, body) {
 async function historyOf(rig, range) {
   const [known, key] = [page.history, JSON.stringify([rig, range])];
   if (known?.key === key && Date.now() < known.staleAt) return known;
-  const past = await api("history", { rig, ...range.query });
+  const past = await api("history", { rig, ...range.query, si: true });
   return { key, range, past, staleAt: Date.now() + 1000 * (range.name === "live" ? 0 : freshFor(past)) };
 }
 
@@ -57,8 +57,8 @@ async function poll() {
   const address = addressOf(location.href);
   const [mine, rig, match] = [++polls, address.get("rig"), page.match];
   const requests = rig == null
-    ? [api("rigs", { match, limit: MAX_ROWS })]
-    : [api("rig", { rig, windows: 1 }), historyOf(rig, rangeOf(address))];
+    ? [api("rigs", { match, limit: MAX_ROWS, si: true })]
+    : [api("rig", { rig, windows: 1, si: true }), historyOf(rig, rangeOf(address))];
   const [[data, history], failure] = await Promise.all(requests).then((all) => [all, null], (failure) => [[], failure]);
   if (mine !== polls) return;
   pollTimer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);

@@ -67,7 +67,8 @@ function quantities(rig, location) {
     return [
       { ...row(meaning), now, learnt: then?.value, detectable: rig.baseline?.detectable[location]?.[name] },
       ...Object.keys(either).filter((key) => `${key}_std` in either).map((key) => ({
-        ...row(`its ${key}`, key), learnt: then?.[key], now: now && { value: now[key], std: now[`${key}_std`] },
+        ...row(`its ${key}`, key), learnt: then?.[key],
+        now: now && { value: now[key], std: now[`${key}_std`], si: now.si && { value: now.si[key], unit: now.si[`${key}_unit`] } },
       })),
     ];
   });

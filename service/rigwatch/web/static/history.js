@@ -99,7 +99,7 @@ function seriesCards(axis, firing, page) {
     ];
     return [
       plotted.length > 0 && card(title, explained.some(Boolean) && explained, h("div.figures", {}, plotted.map((each) =>
-        figure(page, each.label, label(each.symbol, each.meaning), `${each.meaning} over time`, seriesPlot(axis, each, alertsOn(each)))))),
+        figure(page, each.label, label(each.symbol, each.meaning + (each.unit && each.unit !== "1" ? ` (${each.unit})` : "")), `${each.meaning} over time`, seriesPlot(axis, each, alertsOn(each)))))),
       terms.length > 0 && card(`Term probabilities${where(group[0])}`, "The stronger the bar, the surer that the term belongs in the equation.",
         page.plot(`${title} probabilities`, "Each term's probability over time", probabilityPlot(axis, terms))),
     ];

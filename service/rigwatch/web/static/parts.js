@@ -63,7 +63,11 @@ export const figure = (page, key, caption, description, plot) =>
 export const label = (symbol, meaning) => h("span.label", {},
   h("span.symbol", {}, symbol && symbol !== OFFSET && term(symbol)), " ", h("span.meaning", {}, capital(meaning)));
 
-export const measured = ({ value, std }) => [number(value), " ", std > 0 && h("span.note", {}, `± ${number(std, 2)}`)];
+export const measured = (fit) =>
+  [number(fit.value), " ", fit.std > 0 && h("span.note", {}, `± ${number(fit.std, 2)}`), unitOf(fit)];
+
+/** The unit to follow a fit's number, if that number is in SI. */
+export const unitOf = ({ value, si }) => (si && si.unit !== "1" && si.value === value ? `\u00a0${si.unit}` : "");
 
 export const empty = (title, ...text) =>
   h("section.card.empty", {}, h("h1", { tabindex: -1 }, title), text.map((each) => h("p", {}, each)));

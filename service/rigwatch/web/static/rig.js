@@ -4,7 +4,7 @@ import { above, below, brief } from "./analyses.js";
 import { h } from "./dom.js";
 import { OFFSET, capital, change, clockOf, moment, number, sentences, term, typeset } from "./format.js";
 import { historyCards } from "./history.js";
-import { card, explanation, hasStopped, measured, rigBadges } from "./parts.js";
+import { card, explanation, hasStopped, measured, rigBadges, unitOf } from "./parts.js";
 import { signalPlot } from "./plots.js";
 
 const KINDS = {
@@ -66,7 +66,7 @@ function alertCard(alert, page) {
     ["Term", alert.term && [alert.term === OFFSET ? "Force offset" : term(alert.term), alert.parameter && ` (${alert.parameter})`]],
     ["Location", alert.kind === "not_watched" && alert.location],
     ["Channel", alert.channel],
-    ["Baseline", alert.baseline != null && number(alert.baseline)],
+    ["Baseline", alert.baseline != null && number(alert.baseline) + unitOf(alert)],
     ["Measured", alert.value != null && measured(alert)],
     ["Change", alert.kind !== "term_vanished" && change(alert.term, alert.value, alert.baseline)],
     [`Began (${clockOf(alert)})`, moment(alert.since)],

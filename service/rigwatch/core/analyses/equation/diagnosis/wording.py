@@ -20,6 +20,7 @@ from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.events import Kind, Severity
 from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.models.terms import INERTIA, OFFSET
+from rigwatch.core.models.unit_system import Conversion, UnitSystem
 from rigwatch.core.tracking import thresholds
 from rigwatch.core.tracking.findings import (
     NOT_JUDGED,
@@ -56,6 +57,7 @@ def describe(
         yield Finding("sensor_fault", since, message, channel=channel, baseline=usual, value=value,
                       cause=kind)  # fmt: skip
 
+    units = detector.settings.unit_system(detector.builder.model.names)
     for comparator, diagnosis, unchanged_at, gram in zip(
         detector.comparators, explanation.links, detection.unchanged_at, window.grams, strict=True
     ):
@@ -64,17 +66,18 @@ def describe(
         where = place_of(link, len(detector.builder.model.masses) > 1 or len(links) > 1)
         added = corrections.of(MASS).get(link.location, 0.0)
         if link.mass and abs(added) > comparator.min_change[link.inertia]:
-            message = f"Mass{where} {_moved(link.mass, link.mass + added)}.{alike}"
+            si = units.coefficient(INERTIA) if units else None
+            message = f"Mass{where} {_moved(link.mass, link.mass + added, None, si)}.{alike}"
             severity = _severity(added / link.mass, thresholds.LEAST_MASS_OR_STIFFNESS)
             yield Finding("coefficient_drift", since, message, severity, link.location, INERTIA,
-                          baseline=link.mass, value=link.mass + added,
+                          baseline=link.mass, value=link.mass + added, si=si,
                           tolerance=float(comparator.min_change[link.inertia]) / 2)  # fmt: skip
         if diagnosis.unexplained:
             yield _mismatch(link, diagnosis, since, where, note)
         moved = corrections.parameters.get(link.location, {})
         reparameterised = [link.name(column) for column in comparator.reparameterised(corrections)]
         for name in reparameterised:
-            yield _parameter_changed(comparator, name, moved[name], since, where)
+            yield _parameter_changed(comparator, name, moved[name], since, where, units)
         for column, change in diagnosis.changes.items():
             if link.name(column) not in reparameterised:
                 parameters = comparator.calibration.parameters | moved
@@ -84,16 +87,20 @@ def describe(
                     else since
                 )
                 yield _changed(
-                    comparator, column, change, parameters, min(began, since), where, note
+                    comparator, column, change, parameters, min(began, since), where, note, units
                 )
 
 
-def _moved(old: float, new: float, std: float | None = None, in_percent: bool = True) -> str:
-    size = f"{abs(new / old - 1):.1%}" if in_percent and old else f"by {abs(new - old):.3g}"
+def _moved(
+    old: float, new: float, std: float | None, si: Conversion | None, in_percent: bool = True
+) -> str:
+    si = si or Conversion()
+    amount = f"by {si(abs(new - old)):.3g}{si.suffix}"
+    size = f"{abs(new / old - 1):.1%}" if in_percent and old else amount
     verb = (
         "rose" if (abs(new) > abs(old) if in_percent and new * old > 0 else new > old) else "fell"
     )
-    return f"{verb} {size} ({number(old)} to {with_std(new, std)})"
+    return f"{verb} {size} ({number(si(old))} to {with_std(new, std, si)})"
 
 
 def _severity(share: float, min_change: float) -> Severity:
@@ -134,7 +141,12 @@ def _mismatch(link: Link, diagnosis: LinkDiagnosis, since: float, where: str, no
 
 
 def _parameter_changed(
-    comparator: BaselineComparator, name: str, shape: ParameterValues, since: float, where: str
+    comparator: BaselineComparator,
+    name: str,
+    shape: ParameterValues,
+    since: float,
+    where: str,
+    units: UnitSystem | None,
 ) -> Finding:
     """The parameter of this term that has moved most, for its scale."""
     link, start = comparator.link, comparator.calibration.parameters
@@ -148,10 +160,12 @@ def _parameter_changed(
         key=lambda each: abs(each[1] - each[0][1][0]) / (each[2] or 1e-300),
     )
     std = float(fit.stds[slope] / abs(fit.values[column]))
-    message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std)}."
+    si = units.parameter(name, parameter) if units else None
+    message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std, si)}."
     severity = _severity((new - old) / (old or new), thresholds.LEAST_OTHER)
     return Finding("coefficient_drift", since, message, severity, link.location, name, parameter,
-                   baseline=old, value=new, std=std, tolerance=thresholds.SIGMAS * std)  # fmt: skip
+                   baseline=old, value=new, std=std, si=si,
+                   tolerance=thresholds.SIGMAS * std)  # fmt: skip
 
 
 def _changed(
@@ -162,6 +176,7 @@ def _changed(
     since: float,
     where: str,
     note: str,
+    units: UnitSystem | None,
 ) -> Finding:
     link, name = comparator.link, comparator.link.name(column)
     term = link.term_at(column)
@@ -171,16 +186,22 @@ def _changed(
         (change.expected + change.size) / unit,
         change.std / unit,
     )
+    values = parameters[name].values if name in parameters else ()
+    si = (units.coefficient(name, values, link.is_law) or None) if units else None
     subject = titled(link.meaning(name)) + where
     kind: Kind = "coefficient_drift"
     if column not in comparator.reference.fit.columns:
         at = ""
         if term and term.parameters:
             pairs = zip(term.parameters, parameters[name].values, strict=True)
-            at = ", with " + " and ".join(f"{each.name} {value:.3g}" for each, value in pairs)
+            own = (
+                (p.name, v, units.parameter(name, p.name) if units else Conversion())
+                for p, v in pairs
+            )
+            at = ", with " + " and ".join(f"{key} {to(v):.3g}{to.suffix}" for key, v, to in own)
         kind, message = (
             "term_appeared",
-            f"{subject} appeared: {name} is {with_std(new, std)}{at}.",
+            f"{subject} appeared: {name} is {with_std(new, std, si)}{at}.",
         )
     elif (
         term
@@ -189,14 +210,15 @@ def _changed(
     ):
         kind, message = (
             "term_vanished",
-            f"{subject} vanished: {name} was {number(old)}, and is {with_std(new, std)}.",
+            f"{subject} vanished: {name} was {with_std(old, None, si)}, "
+            f"and is {with_std(new, std, si)}.",
         )
     else:
-        message = f"{subject} {_moved(old, new, std, name != OFFSET)}."
+        message = f"{subject} {_moved(old, new, std, si, name != OFFSET)}."
     if name == OFFSET:
         message += " A shifted zero of the force or displacement sensor would look the same."
     severity: Severity = "critical" if change.critical else "warning"
     message += _alike(change.alternatives) + note
     tolerance = thresholds.RELEASE_SIGMAS * change.total_std / abs(unit)
     return Finding(kind, since, message, severity, link.location, name, baseline=old, value=new,
-                   std=std, tolerance=tolerance)  # fmt: skip
+                   std=std, tolerance=tolerance, si=si)  # fmt: skip

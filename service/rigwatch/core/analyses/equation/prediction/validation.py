@@ -11,6 +11,7 @@ from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
 from rigwatch.core.analyses.equation.selection.identify import Identification, Recording
 from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.models.equation import Json
+from rigwatch.core.models.unit_system import Conversion
 from rigwatch.core.samples import Array
 
 # These set the initial state of a free run, and are not scored.
@@ -35,7 +36,10 @@ class Validation:
     def __str__(self) -> str:
         text = f"On other data, the force's NMSE is {self.nmse:.3g}%"
         if self.simulation_rmse is not None:
-            error = f"{self.simulation_rmse:.3g} RMS (NMSE {self.simulation_nmse:.3g}%)"
+            si = self._run.conversion if self._run else Conversion()
+            error = (
+                f"{si(self.simulation_rmse):.3g}{si.suffix} RMS (NMSE {self.simulation_nmse:.3g}%)"
+            )
             return f"{text}, and a free run's {self.quantity} is off by {error}."
         return text + ", and a free run diverged" * self.diverged + "."
 
@@ -53,6 +57,12 @@ class FreeRun:
     measured: Array
     quantity: str
     start: Array
+
+    @property
+    def conversion(self) -> Conversion:
+        """From the `quantity` to SI."""
+        units = self.integrator.found.links[0].equation.units
+        return units.motion(self.quantity) if units else Conversion()
 
     def simulated(self, rng: np.random.Generator | None = None) -> Array:
         """Shape (mass, sample). With `rng`, the coefficients are a posterior draw."""

@@ -1,7 +1,7 @@
 """The equations of whole recordings, with all that is needed to judge and use them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,10 +26,12 @@ from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.models.elements import Element, LinkState, ParameterValues, column_signals
 from rigwatch.core.models.equation import Equation, Json
 from rigwatch.core.models.modes import Mode, modes_of
+from rigwatch.core.models.unit_system import UnitSystem
 from rigwatch.core.samples import Array, Block
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.runs import ContiguousRun, runs_of
 from rigwatch.core.stream.spikes import remove_spikes
+from rigwatch.core.units import Unit
 
 RANKED_MODELS = 5
 # Rows kept for plots.
@@ -74,7 +76,7 @@ class LinkIdentification:
 @dataclass(frozen=True)
 class Identification:
     """`links` is empty when the data cannot pin the equations down, and `reason` then says why.
-    `bandwidth` is that of the motion, in hertz."""
+    `bandwidth` is that of the motion, in hertz. `units` are those of the channels, where known."""
 
     model: RigModel
     links: list[LinkIdentification]
@@ -82,6 +84,26 @@ class Identification:
     adequate: bool = False
     warnings: tuple[str, ...] = ()
     bandwidth: float = 0.0
+    units: Mapping[str, Unit | None] = field(default_factory=dict)
+
+    def with_units(self, units: Mapping[str, Unit | None], has_mass: bool) -> "Identification":
+        """This result, with equations that know their units. No value changes."""
+        used = {name: units.get(name) for name in self.model.names}
+        system = UnitSystem.of(used, has_mass)
+        links = [replace(e, equation=replace(e.equation, units=system)) for e in self.links]
+        return replace(self, links=links, units=used)
+
+    @property
+    def units_note(self) -> str:
+        """A sentence on the units that people are shown the values in."""
+        stated = ", ".join(f"{name} in {unit.text}" for name, unit in self.units.items() if unit)
+        if unknown := [name for name, unit in self.units.items() if not unit]:
+            return (
+                f"Values are in the recording's own units: none is known for {', '.join(unknown)}."
+            )
+        if all(each.equation.is_convertible for each in self.links):
+            return f"Values are in SI, from {stated}."
+        return f"Values are for {stated}, since not every term can be converted to SI."
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -94,6 +116,7 @@ class Identification:
             equations[each.link.location] = each.equation.to_json() | {"models": ranked}
         verdict: Json = {"identifiable": bool(self.links), "adequate": self.adequate}
         verdict |= {"reason": self.reason} if self.reason else {}
+        verdict["units"] = {name: unit and unit.text for name, unit in self.units.items()}
         modes = [each.to_json() for each in self.modes]
         return verdict | {"equations": equations, "modes": modes, "warnings": list(self.warnings)}
 

@@ -1,0 +1,43 @@
+"""Events with their units, and the same events in SI, as people are shown them."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
+from rigwatch.core.models.unit_system import Conversion, UnitSystem
+
+WithEquations = TypeVar("WithEquations", WindowEvent, BaselineEvent)
+AnyEvent = TypeVar("AnyEvent", bound=WindowEvent | BaselineEvent | AlertEvent)
+
+
+def with_units(event: WithEquations, units: UnitSystem | None) -> WithEquations:
+    """`event`, with equations that know their units. No value changes."""
+    equations = {at: replace(each, units=units) for at, each in event.equations.items()}
+    return replace(event, equations=equations)
+
+
+def in_si(event: AnyEvent) -> AnyEvent:
+    """`event`, with each value whose unit is known converted to SI."""
+    match event:
+        case AlertEvent(si=Conversion() as si):
+            baseline, value, std = (x and si(x) for x in (event.baseline, event.value, event.std))
+            return replace(
+                event, baseline=baseline, value=value, std=std, si=replace(si, factor=1.0)
+            )
+        case BaselineEvent():
+            detectable = {
+                at: {term: _detectable_in_si(event, at, term) for term in sizes}
+                for at, sizes in event.detectable.items()
+            }
+            equations = {at: each.in_si() for at, each in event.equations.items()}
+            return replace(event, equations=equations, detectable=detectable)
+        case WindowEvent():
+            return replace(event, equations={at: e.in_si() for at, e in event.equations.items()})
+    return event
+
+
+def _detectable_in_si(event: BaselineEvent, location: str, term: str) -> float:
+    equation, size = event.equations[location], event.detectable[location][term]
+    if not equation.units or not equation.is_convertible:
+        return size
+    return equation.conversion(term)(size)
