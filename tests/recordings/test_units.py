@@ -189,7 +189,7 @@ def test_a_scale_voids_the_heading_and_an_unknown_unit_is_said(tmp_path):
     assert "force is in 'V', which is no known unit of force" in identify(path)
     run = CliRunner().invoke(main, ["identify", str(path), "--unit", "force=mm"])
     assert run.exit_code == 2
-    assert "--unit: " in run.output and "'mm', is no known unit of force" in run.output
+    assert "the unit of force, 'mm', is no known unit of force" in run.output
 
 
 def test_with_no_force_the_mass_is_in_kg():

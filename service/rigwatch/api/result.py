@@ -1,6 +1,6 @@
 """What `identify` returns, and what can be done with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,10 +9,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rigwatch.api.export import RightHandSide, state_space
 from rigwatch.api.inputs import Data, Mass, blocks_of, one_thread, samples_of, settings_of
 from rigwatch.config import RigConfig
-from rigwatch.core.analyses.equation.design.model import BASE
+from rigwatch.core.analyses.equation.design.model import BASES
+from rigwatch.core.analyses.equation.prediction.characteristics import (
+    Backbone,
+    Loop,
+    backbone,
+    steady_loop,
+)
 from rigwatch.core.analyses.equation.prediction.free_run import Integrator
+from rigwatch.core.analyses.equation.prediction.linear import (
+    FrequencyResponse,
+    Linearised,
+    frequency_response,
+    linearise,
+)
+from rigwatch.core.analyses.equation.prediction.link_force import link_forces
 from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.identify import (
     Identification,
@@ -174,7 +188,7 @@ class Result:
         """
         self._at("0-1")
         named = named_arrays(drives) or {}
-        if not (used := [name for name in named if quantity_of(name) in ("force", BASE)]):
+        if not (used := [name for name in named if quantity_of(name) in ("force", *BASES)]):
             raise InputError("simulate needs a drive by name: force, force_2 or base_acceleration")
         table = {name: named[name] for name in named if name in used or name in ("time", "rate")}
         # A recording must have a motion, so a drive stands in for one. The run does not read it.
@@ -205,6 +219,45 @@ class Result:
             run.diverged,
         )
 
+    def backbone(self, amplitudes: ArrayLike | None = None) -> Backbone:
+        """The frequency and damping ratio of one mass's free vibration, against its amplitude.
+
+        By default the `amplitudes` reach the largest that was recorded. This method and those
+        down to `to_scipy` take and give SI, if the channels' units are known.
+        """
+        link, *others = link_forces(self._with_equations())
+        if others:
+            raise InputError("a backbone is of one mass, and this is a chain: see `linearise`")
+        if amplitudes is None:
+            return backbone(link, link.amplitudes(25))
+        return backbone(link, _positive(amplitudes, "amplitudes").ravel())
+
+    def loop(self, amplitude: float, frequency: float, *, location: str = "0-1") -> Loop:
+        """The force over one steady harmonic cycle, and the energy lost. `frequency` is in Hz."""
+        level = self._at(location).link.level
+        given = _positive([amplitude, frequency], "the amplitude and the frequency")
+        return steady_loop(link_forces(self._found)[level], float(given[0]), float(given[1]))
+
+    def frequency_response(self, *, location: str = "0-1") -> FrequencyResponse:
+        """From the drive to the motion of the mass above `location`, measured and modelled."""
+        level = self._at(location).link.level
+        return frequency_response(self._found, level)
+
+    def linearise(self) -> Linearised:
+        """The mass, damping and stiffness matrices that fit best at the recording's amplitude."""
+        return linearise(self._with_equations())
+
+    def to_control(self) -> Any:
+        """That linear model, as a `StateSpace` of python-control."""
+        return state_space(self._with_equations())
+
+    def to_scipy(self, **drives: Callable[[float], float]) -> RightHandSide:
+        """The whole model as f(t, y), for `scipy.integrate.solve_ivp`.
+
+        `drives` are functions of time, named `force`, `force_2` or `base_acceleration`.
+        """
+        return RightHandSide(self._with_equations(), drives)
+
     def validate(self, data: Data, **settings: Any) -> Validation:
         """Test the equations on other data. `settings`, such as `mass`, replace the fit's."""
         self._at("0-1")
@@ -214,10 +267,14 @@ class Result:
 
     def plot(self, kind: str = "fit", location: str = "0-1") -> "Figure":
         """One of the report's plotly figures: `fit`, `terms`, `probabilities`, `displacement`,
-        `velocity`, `phase`, `residual`, and `exponent` or `gap` where one was scanned."""
+        `velocity`, `phase`, `residual`, `frequency_response`, `backbone`, `energy_loss`, and
+        `exponent` or `gap` where one was scanned."""
+        from rigwatch.report.characteristics import characteristic_plots
         from rigwatch.report.plots import plots_of
 
         plots = plots_of(self._at(location))
+        if kind not in plots:
+            plots |= characteristic_plots(self._found, self._at(location))
         if kind not in plots:
             raise InputError(f"there is no plot {kind!r}: choose from {', '.join(plots)}")
         return plots[kind].figure.update_layout(title=plots[kind].title, margin_t=72, height=360)
@@ -233,8 +290,19 @@ class Result:
         """What `rigwatch identify --json` prints."""
         return self._found.to_json()
 
+    def _with_equations(self) -> Identification:
+        self._at("0-1")
+        return self._found
+
     def _at(self, location: str) -> LinkIdentification:
         if found := next((e for e in self._found.links if e.link.location == location), None):
             return found
         why = self.reason or f"the locations are {', '.join(self.equations)}"
         raise InputError(f"there is no equation at {location}: {why}")
+
+
+def _positive(given: ArrayLike, name: str) -> Array:
+    values = numbers(given, name)
+    if not np.all((values > 0) & np.isfinite(values)):
+        raise InputError(f"{name} must be positive")
+    return values

@@ -20,6 +20,7 @@ _FOR_A_CHANNEL = {
     "scale": ("scale", "FACTOR", "Multiply a channel's readings: displacement=0.001 for mm to m."),
     "offset": ("offset", "VALUE", "Add to a channel, after scaling it."),
     "unit": ("unit", "UNIT", "A channel's unit, after any scale: displacement=mm, force=kN."),
+    "reference": ("reference", "base|ground", "What a displacement is measured from."),
     "channel_rate": ("rate", "HZ", "The rate of a force that the logger repeated or interpolated."),
     "delay": ("delay", "SECONDS", "How much a channel lags the others."),
 }
@@ -87,5 +88,5 @@ def apply_recording_flags(source: Source, flags: Mapping[str, Any]) -> Source:
         where = f"--{'.'.join(path)}"
         if len(path) == 3:
             where = f"--{path[2].replace('rate', 'channel-rate')} {path[1]}"
-        where = "--unit" if path == ["channels"] else where
+        where = "flags" if path == ["channels"] else where
         raise InputError(f"{where if path else 'flags'}: {first['msg']}") from None

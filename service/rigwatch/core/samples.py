@@ -21,10 +21,11 @@ MOTIONS = ("displacement", "velocity", "acceleration")
 # `frequency_1`, `frequency_2` and so on are natural frequencies that another program has found.
 FREQUENCY = "frequency"
 NUMBERED = (*MOTIONS, "force", "hysteretic_force")
-QUANTITIES = (*NUMBERED, "base_acceleration", "temperature")
+QUANTITIES = (*NUMBERED, "base_acceleration", "base_displacement", "temperature")
 
 _CHANNEL = re.compile(
-    rf"(?:{'|'.join(NUMBERED)})(?:_[1-9][0-9]?)?|base_acceleration|temperature|frequency_[1-9][0-9]?"
+    rf"(?:{'|'.join(NUMBERED)})(?:_[1-9][0-9]?)?|base_(?:acceleration|displacement)"
+    r"|temperature|frequency_[1-9][0-9]?"
 )
 
 

@@ -9,7 +9,7 @@ from rigwatch.core.monitor import changed_basis
 from rigwatch.core.wire import ChannelSettings
 
 # These change what the same readings mean. The monitor never sees them.
-CALIBRATION = ("scale", "offset", "delay")
+CALIBRATION = ("scale", "offset", "delay", "reference")
 # These may be valid only beside the window and the terms that they were written with.
 DEPENDENT = ("hop", "baseline", "limits", "min_change")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rigwatch.core.analyses.equation.prediction.validation import Validation
 from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
 from rigwatch.core.analyses.modal.identification import ModalResult
+from rigwatch.report.characteristics import characteristic_plots
 from rigwatch.report.modes import modal_section
 from rigwatch.report.page import LAW_SYMBOLS, SYMBOLS, Section, Table, render, term_label, typeset
 from rigwatch.report.plots import free_run_plots, plots_of
@@ -25,7 +26,7 @@ def equation_page(results: Sequence[Identified], validated_on: str = "") -> str:
         for each in found.links:
             place = f"Location {each.link.location}" * (len(found.links) > 1)
             equations = [(_caption(found, each), typeset(each.equation))]
-            plots = list(plots_of(each).values())
+            plots = list((plots_of(each) | characteristic_plots(found, each)).values())
             sections.append(
                 Section(place, equations, tables=list(_tables(found, each)), plots=plots)
             )

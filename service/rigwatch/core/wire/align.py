@@ -83,7 +83,7 @@ class Aligner:
             state.clock_offset = clock_offset
             if state.temperature and TEMPERATURE not in channels:
                 channels[TEMPERATURE] = state.temperature.read(block.time + clock_offset)
-            return [block]
+            return [self._from_base(block)]
         blocks = self._restart() if self._needs_restart(block, clock_offset) else []
         self._buffer(block, clock_offset)
         return blocks + self._drain(final=False)
@@ -91,6 +91,17 @@ class Aligner:
     def flush(self) -> list[Block]:
         """Stop waiting, and return what is still held."""
         return self._drain(final=True)
+
+    def _from_base(self, block: Block) -> Block:
+        """`block`, with the displacements that were measured from the ground made relative."""
+        if (base := block.channels.get("base_displacement")) is None:
+            return block
+        relative = {
+            name: block.channels[name] - base
+            for name, channel in self._settings.items()
+            if channel.reference == "ground" and name in block.channels
+        }
+        return Block(block.start, block.rate, {**block.channels, **relative})
 
     def _scaled(self, name: str, readings: Array) -> Array:
         channel = self._settings.get(name)
@@ -215,7 +226,8 @@ class Aligner:
             end = max(buffer.end - delay for buffer, delay in fast)
             count = min(count, MAX_BLOCK_SAMPLES, max(1, round((end - time) * rate)))
             start = reference.origin + state.next_index / rate
-            blocks.append(Block(state.epoch + start, rate, self._read(time, count, rate)))
+            block = Block(state.epoch + start, rate, self._read(time, count, rate))
+            blocks.append(self._from_base(block))
             state.clock_offset = time - start
         state.next_index += count
         state.output_end = time + count / rate

@@ -81,6 +81,9 @@ class ChannelSettings(Settings):
     """Added after scaling."""
     unit: str | None = None
     """The unit of the value, after `scale`: `mm`, `kN`, `g`, `°F`. By default a file's own."""
+    reference: Literal["base", "ground"] | None = None
+    """What a displacement is measured from; `ground` takes `base_displacement` off it. By
+    default the base."""
     delay: float = Field(default=0.0, ge=-10, le=10)
     """Seconds by which the channel lags: a reading stamped t was true at t − delay."""
 
@@ -201,6 +204,8 @@ class SourceSettings(Settings):
         for name, channel in channels.items():
             if not is_channel(name):
                 raise ValueError(f"{name!r} is no channel; use {', '.join(QUANTITIES)}")
+            if channel.reference and quantity_of(name) != "displacement":
+                raise ValueError(f"only a displacement has a `reference`, and {name} is none")
             if channel.unit is not None and not parse_unit(channel.unit, name):
                 raise ValueError(
                     f"the unit of {name}, {channel.unit!r}, is no known unit of {quantity_of(name)}"

@@ -129,7 +129,8 @@ class ColumnMapper:
                 raise self.error_listing_columns(
                     f"no column is called {name}; give --channel {name}=COLUMN"
                 )
-        if quantities & {"force", "base_acceleration"} or any(c.column for c in settings.values()):
+        is_driven = quantities & {"force", "base_acceleration", "base_displacement"}
+        if is_driven or any(c.column for c in settings.values()):
             return
         # Passing over a force that has another name would give a wrong equation, not an error.
         first = next(iter(chosen.values()))
@@ -159,6 +160,19 @@ class ColumnMapper:
         return (
             f"no force was read, but {names} {found} unused; "
             f"to use it, give --channel 'force=#{unused[0].number}'"
+        )
+
+    def reference_warning(self, chosen: dict[str, FileColumn]) -> str | None:
+        """A warning if the base moves, and nothing says what a displacement is measured from."""
+        stated = {name: each.reference for name, each in self._source.channels.items()}
+        if "base_displacement" not in chosen:
+            if "ground" in stated.values():
+                raise self.error_listing_columns("reference ground needs a base_displacement")
+            return None
+        unsure = (n for n in chosen if quantity_of(n) == "displacement" and not stated.get(n))
+        return (name := next(unsure, None)) and (
+            f"{name} is taken as relative to the base; if it was measured from the ground, "
+            f"give --reference {name}=ground"
         )
 
     def _check_not_spectrum(self) -> None:

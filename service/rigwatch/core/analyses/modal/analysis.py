@@ -30,7 +30,6 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.events import BaselineEvent, Status, WindowEvent
 from rigwatch.core.models.modes import Mode
 from rigwatch.core.phases import Trigger
-from rigwatch.core.samples import quantity_of
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.findings import Finding
@@ -53,7 +52,7 @@ class ModalAnalysis(Analysis):
 
     @staticmethod
     def suits(channels: Collection[str], settings: RigSettings) -> bool:
-        is_driven = any(quantity_of(name) in ("force", "base_acceleration") for name in channels)
+        is_driven = any(name.startswith(("force", "base_")) for name in channels)
         points = {point_of(name) for name in motion_channels(channels)}
         is_ambient = len(points) > 1 and not (is_driven or settings.mass or settings.band)
         return is_ambient or bool(frequency_channels(channels))

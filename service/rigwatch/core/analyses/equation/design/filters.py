@@ -54,6 +54,7 @@ class Filters:
     kernel: Array  # (order of derivative, tap)
     integrators: Array  # (order of integral - 1, tap)
     highpass: Array
+    working_rate: float
     residual: float = 0.0
 
     @cached_property
@@ -83,7 +84,9 @@ def filters_for(scales: FilterScales) -> Filters:
         integrators = _integrators(scales.drift_s * working_rate) / working_rate ** np.c_[1:3]
         row_rate = working_rate / stride
         highpass = _highpass(DRIFT_EDGE / scales.drift_s / row_rate, scales.highpass_s * row_rate)
-    return Filters(up, down, stride, smooth, slope * scales.rate, kernel, integrators, highpass)
+    return Filters(
+        up, down, stride, smooth, slope * scales.rate, kernel, integrators, highpass, working_rate
+    )
 
 
 def _tuned(wide: Filters, scales: FilterScales, band: Band) -> Filters:
@@ -99,6 +102,13 @@ def _tuned(wide: Filters, scales: FilterScales, band: Band) -> Filters:
         highpass=np.ones(1),
         residual=scales.residual,
     )
+
+
+def second_derivative(samples: Array, rate: float) -> Array:
+    """By central differences of order 8, which are within 0.2% up to a fifth of the rate."""
+    taps = np.array([-1 / 560, 8 / 315, -1 / 5, 8 / 5, -205 / 72, 8 / 5, -1 / 5, 8 / 315, -1 / 560])
+    padded = np.pad(samples, 4, "reflect", reflect_type="odd")
+    return np.convolve(padded, taps * rate**2, "valid")
 
 
 def interpolator(up: int) -> Array:

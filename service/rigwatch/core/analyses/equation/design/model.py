@@ -25,7 +25,7 @@ from rigwatch.core.models.terms import (
 from rigwatch.core.samples import MOTIONS, NUMBERED, Array, Indices, quantity_of
 from rigwatch.core.settings import ModelSettings
 
-BASE = "base_acceleration"
+BASE, BASE_DISPLACEMENT = BASES = "base_acceleration", "base_displacement"
 
 
 @dataclass(frozen=True)
@@ -272,11 +272,13 @@ def place(channels: Sequence[str]) -> dict[tuple[str, int], str]:
     placed: dict[tuple[str, int], str] = {}
     for name in channels:
         quantity = quantity_of(name)
-        if quantity in NUMBERED or quantity == BASE:
+        if quantity in NUMBERED or quantity in BASES:
             at = quantity, int(name[len(quantity) + 1 :] or 1) - 1
             if at in placed:
                 raise InputError(f"{placed[at]} and {name} are the same channel: keep one")
             placed[at] = name
+    if (BASE, 0) in placed:  # It needs no derivative, so it is the one to use.
+        placed.pop((BASE_DISPLACEMENT, 0), None)
     return placed
 
 

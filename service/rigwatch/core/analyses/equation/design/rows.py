@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.band import residual_drive
-from rigwatch.core.analyses.equation.design.filters import Filters
+from rigwatch.core.analyses.equation.design.filters import Filters, second_derivative
 from rigwatch.core.analyses.equation.design.hidden import HiddenStates, StateTrajectory
 from rigwatch.core.analyses.equation.design.loops import correlate, product_rows
-from rigwatch.core.analyses.equation.design.model import BASE, Link, RigModel
+from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, Link, RigModel
 from rigwatch.core.models.elements import (
     LinkState,
     ParameterValues,
@@ -165,6 +165,11 @@ class MotionSignals:
             for order in range(measured):
                 taps = self.filters.integrators[measured - order - 1, ::-1]
                 result[MOTIONS[order], level] = oaconvolve(source, taps, "valid")
+                if measured == 2 and (BASE_DISPLACEMENT, 0) in signals:
+                    # Differentiating the taps differentiates the base, and keeps the same span.
+                    curved = second_derivative(np.pad(taps, 8), self.filters.working_rate)[8:-8]
+                    base = oaconvolve(signals[BASE_DISPLACEMENT, 0], curved, "valid")
+                    result[MOTIONS[order], level] -= base
         return result
 
     def _acceleration(self, level: int, source: str) -> Array:
@@ -172,6 +177,8 @@ class MotionSignals:
         rows = self._weak(self._signals[source, level], 2 - MOTIONS.index(source))
         if source != MOTIONS[2] and (BASE, 0) in self._signals:
             rows += self._weak(self._signals[BASE, 0])
+        elif source != MOTIONS[2] and (BASE_DISPLACEMENT, 0) in self._signals:
+            rows += self._weak(self._signals[BASE_DISPLACEMENT, 0], 2)
         return rows
 
     def _state(self, level: int) -> Array:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.filters import interpolator
-from rigwatch.core.analyses.equation.design.model import BASE, place
+from rigwatch.core.analyses.equation.design.filters import interpolator, second_derivative
+from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, place
 from rigwatch.core.analyses.equation.selection.fit import shifted_parameters
 from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
 from rigwatch.core.compiled import compiled
@@ -94,6 +94,8 @@ class Integrator:
                 if level >= self.levels:
                     raise InputError(f"{name} drives a mass that the equations do not have")
                 inputs[-1 if quantity == BASE else level] = drives[name]
+            elif quantity == BASE_DISPLACEMENT:
+                inputs[-1] = second_derivative(drives[name], self.rate)
         inputs = np.pad(
             inputs,
             ((0, 0), (taps.shape[1] // 2, taps.shape[1] // 2 + 1)),

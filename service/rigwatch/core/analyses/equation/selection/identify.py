@@ -36,6 +36,7 @@ from rigwatch.core.units import Unit
 RANKED_MODELS = 5
 # Rows kept for plots.
 EXCERPT = 4096
+EXCERPT_SAMPLES = 2**17
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Identification:
     warnings: tuple[str, ...] = ()
     bandwidth: float = 0.0
     units: Mapping[str, Unit | None] = field(default_factory=dict)
+    excerpt: Block | None = None
+    """The start of the first recording's longest run, for a measured frequency response."""
 
     def with_units(self, units: Mapping[str, Unit | None], has_mass: bool) -> "Identification":
         """This result, with equations that know their units. No value changes."""
@@ -152,6 +155,10 @@ class Recording:
             notes.append(f"a value is missing in {missing} of {length} samples, which are left out")
         return cls(model, runs, blocks[0].rate, notes)
 
+    def excerpt(self) -> Block:
+        samples = max((run.samples for run in self.runs), key=np.size)[:, :EXCERPT_SAMPLES]
+        return Block(0.0, self.rate, dict(zip(self.model.names, samples.copy(), strict=True)))
+
     def record(self) -> RecordingRows:
         return RecordingRows(self.model, self.runs, survey(self.model, self.runs, self.rate))
 
@@ -181,7 +188,9 @@ def identify(recordings: Sequence[Recording], settings: ModelSettings) -> Identi
         flaws.append(advice)
     # A wiring fault comes first, since it may be the cause of a misfit.
     warnings = [*dict.fromkeys(warnings), *flaws]
-    return Identification(model, links, None, not flaws, tuple(warnings), bandwidth)
+    return Identification(
+        model, links, None, not flaws, tuple(warnings), bandwidth, {}, recordings[0].excerpt()
+    )
 
 
 def _by_default(

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rigwatch.core.analyses.equation.design.filters import second_derivative
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import BASE, Link, RigModel
+from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, Link, RigModel
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, physical, regression
 from rigwatch.core.analyses.equation.selection.rvm import fit_rvm
 from rigwatch.core.errors import InputError
@@ -63,6 +64,8 @@ def paper_state(model: RigModel, run: ContiguousRun, rate: float) -> tuple[Array
     x, nothing = signals["displacement"], np.zeros(run.samples.shape[1])
     v = signals.get("velocity", np.diff(x, prepend=x[0]) * rate)
     z = signals.get("hysteretic_force", nothing)
+    if BASE_DISPLACEMENT in signals:
+        signals[BASE] = second_derivative(signals[BASE_DISPLACEMENT], rate)
     a = signals.get("acceleration", np.diff(v, append=v[-1]) * rate + signals.get(BASE, nothing))
     others = a, signals.get("force", nothing), np.diff(z, append=z[-1]) * rate
     return np.array([x, v, z])[:, 1:-1], np.array(others)[:, 1:-1]

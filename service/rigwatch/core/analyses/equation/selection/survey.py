@@ -12,7 +12,7 @@ from rigwatch.core.analyses.equation.design.filters import (
     FilterScales,
     filters_for,
 )
-from rigwatch.core.analyses.equation.design.model import BASE, RigModel
+from rigwatch.core.analyses.equation.design.model import BASE_DISPLACEMENT, BASES, RigModel
 from rigwatch.core.analyses.equation.design.rough import excerpt, rough_errors
 from rigwatch.core.analyses.equation.selection.band import band_scales
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
@@ -57,7 +57,7 @@ def survey(
     signals = {name: [run.samples[i] for run in runs] for i, name in enumerate(model.names)}
     _refuse_dead_channels(model, signals)
     spectra = {
-        name: spectrum_of(signal, rate, quantity_of(name) in MOTIONS[:2])
+        name: spectrum_of(signal, rate, quantity_of(name) in (*MOTIONS[:2], BASE_DISPLACEMENT))
         for name, signal in signals.items()
     }
     if model.band:
@@ -107,7 +107,7 @@ def _least_drift(
 
 
 def _lowest_excited(spectra: dict[str, Spectrum], moving: list[Spectrum]) -> float:
-    drives = [each for name, each in spectra.items() if quantity_of(name) in ("force", BASE)]
+    drives = [each for name, each in spectra.items() if quantity_of(name) in ("force", *BASES)]
     edges = [each.edge(1 - ENERGY_SHARE) for each in drives]
     return min(filter(None, edges), default=min(each.edge(1 - ENERGY_SHARE) for each in moving))
 
@@ -115,7 +115,7 @@ def _lowest_excited(spectra: dict[str, Spectrum], moving: list[Spectrum]) -> flo
 def _refuse_dead_channels(model: RigModel, signals: dict[str, list[Array]]) -> None:
     for name, runs in signals.items():
         # A rig of known mass may ring down with its force at rest.
-        may_rest = quantity_of(name) in ("force", BASE) and all(model.masses)
+        may_rest = quantity_of(name) in ("force", *BASES) and all(model.masses)
         if not may_rest and all(np.ptp(run) == 0 for run in runs):
             advice = "give the mass" if quantity_of(name) == "force" else "leave it out"
             raise CannotTell(

@@ -8,7 +8,7 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.filters import Filters, filters_for
 from rigwatch.core.analyses.equation.design.loops import correlate
-from rigwatch.core.analyses.equation.design.model import BASE, RigModel, build_model
+from rigwatch.core.analyses.equation.design.model import BASE, BASES, RigModel, build_model
 from rigwatch.core.analyses.equation.design.rough import excerpt, regress, rough_errors
 from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
 from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES, survey
@@ -95,7 +95,7 @@ class _WiringCheck:
         model = self.model
         for level in range(len(model.masses)):
             for lower, upper in pairwise(model.motions):
-                if upper != MOTIONS[2] or BASE not in self.names:
+                if upper != MOTIONS[2] or set(BASES).isdisjoint(self.names):
                     order = MOTIONS.index(upper) - MOTIONS.index(lower)
                     yield model.channels[lower, level], model.channels[upper, level], order
 
@@ -183,7 +183,7 @@ class _WiringCheck:
         A skew comes with the share of the force that is left once it is undone.
         """
         for i, name in enumerate(self.names):
-            if quantity_of(name) not in ("force", BASE):
+            if quantity_of(name) not in ("force", *BASES):
                 continue
             before = self._errors(self.samples, i, 0)[0]
             start = self._coarse_shift(i) if before @ before > GOOD_FIT else 0
