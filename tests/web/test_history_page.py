@@ -8,11 +8,15 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from rigwatch.core.events import BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient
+from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.tracking.findings import number
+from rigwatch.web.fleet import RigSummary
+from tests.command import rigwatch
 from tests.web.browser import PHONE
-from tests.web.fake import LINEAR, START, alert, altered, rig
-from tests.web.test_page import OVERFLOWS, SPILLING
+from tests.web.fake import LINEAR, START, FakeRig, alert, altered, rig
+from tests.web.test_page import ALL_DRAWN, OVERFLOWS, SPILLING
 
 LONG_NAME = "W" * 64
 TOO_SMALL = """() => [...document.querySelectorAll("a, button, input")]
@@ -87,6 +91,34 @@ def test_a_damaged_link_comes_first_and_a_value_reads_the_same_everywhere(visit,
         cells = first.locator("tr", has_text=meaning).first.locator("td")
         expect(cells).to_contain_text([f"{number(latest[name].value)} ±", number(terms[name])])
         assert number(latest[name].value) in first.locator(".equation mn").all_text_contents()
+
+
+def test_a_modal_rig_shows_its_modes_and_their_history(visit, serve, fleet):
+    usual = Mode(2.1, 0.004, 0.02, number=1), Mode(6.0, 0.01, 0.01, number=2)
+    found = (replace(usual[0], frequency=2.058, baseline=2.1),)
+    windows = [
+        WindowEvent("deck", START + i, "changed", {}, None, 5.0 + i, found, (Tone(7.3),))
+        for i in range(3)
+    ]
+    least = {"modes": {"frequency_1": 0.01}}
+    learnt = BaselineEvent("deck", START, "learnt", "", {}, least, modes=usual)
+    fallen = replace(alert("deck", "modal_change", "Mode 1 fell 2.0%.", mode=1), time=START + 1)
+    summary = RigSummary("deck", windows[-1], [fallen], 1.0, 0.2)
+    fleet.rigs = {"deck": FakeRig(summary, learnt, windows=windows)}
+    site = serve()
+    assert "modes at 2.058 Hz" in rigwatch("status", "--url", site.url).stdout
+    page = visit(site.url).page
+    expect(page.locator(".rig")).to_contain_text("Modes at 2.058 Hz")
+    page.get_by_role("link", name="deck").click()
+    expect(page.locator("tr[data-severity] > *")).to_have_text(
+        ["Mode 1", "2.058 ± 0.004", "2.1", "−2.0%", "2%"]
+    )
+    expect(page.locator("[data-key=Modes]")).to_contain_text(re.compile("7.3 Hz.*Mode 2not found"))
+    page.wait_for_function(ALL_DRAWN)
+    band, _, _, frequency = page.get_by_label("frequency of mode 1").evaluate("(e) => e.data")
+    assert sorted({y for y in band["y"] if y}) == pytest.approx([2.09, 2.11])
+    assert (frequency["y"], frequency["line"]["color"]) == ([2.058] * 3, "#9a5400")
+    assert page.get_by_label("temperature over time").evaluate("(e) => e.data[3].y") == [5, 6, 7]
 
 
 def test_going_back_closes_the_dialog_and_a_wait_for_the_compiler_is_explained(visit, serve, fleet):

@@ -63,6 +63,9 @@ def _lines(rig: dict[str, Any], is_ready: bool) -> Iterator[str]:
     for location, equation in rig["equations"].items():
         where = f"{location}: " if len(rig["equations"]) > 1 else ""
         yield f"{age}{where}{equation['text']}"
+    if rig.get("modes") and not rig["equations"]:
+        frequencies = ", ".join(f"{mode['frequency']:.4g}" for mode in rig["modes"])
+        yield f"{age}modes at {frequencies} Hz"
     for alert in rig["alerts"]:
         seen = ", acknowledged" if alert["acknowledged"] else ""
         yield f"{alert['severity']}{seen}: {alert['message']}"

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rigwatch.core.events import WindowEvent
-from rigwatch.history.series import Series, readings_of
+from rigwatch.history.series import Series, readings_of_window
 
 AVERAGED = ("value", "std", "baseline", "probability")
 # One series in one band. This layout is stored, so a change to it needs a migration.
@@ -37,7 +37,7 @@ class Band(NamedTuple):
 
 def band_of(window: WindowEvent, time: float, numbers: dict[Series, int]) -> Band:
     """One window as a band at `time`. A series that is not yet in `numbers` is added to it."""
-    readings = readings_of(window.to_json() | {"temperature": window.temperature})
+    readings = readings_of_window(window)
     records = [
         (numbers.setdefault(series, len(numbers)), 1, each.value, each.value, *each[:4])
         for series, each in readings.items()

@@ -5,8 +5,10 @@ To keep, plot and export another quantity, add its kind to `TITLES` and a reader
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from rigwatch.core.events import WindowEvent
 from rigwatch.core.models.equation import Json, is_law
 from rigwatch.core.models.terms import meaning_of
 
@@ -75,6 +77,16 @@ Readings = Iterator[tuple[Series, Reading]]
 def readings_of(event: Json) -> dict[Series, Reading]:
     """Every series in a window event or a baseline event."""
     return {series: reading for reader in READERS for series, reading in reader(event)}
+
+
+def readings_of_window(window: WindowEvent) -> dict[Series, Reading]:
+    """`readings_of` a window, with its temperature, and without the modes of its equations.
+
+    Those are not watched, and working them out would add to the cost of storing a window.
+    """
+    equations = {location: each.to_json() for location, each in window.equations.items()}
+    rest = replace(window, equations={}).to_json()
+    return readings_of(rest | {"equations": equations, "temperature": window.temperature})
 
 
 def series_of_alert(alert: Json) -> Series | None:

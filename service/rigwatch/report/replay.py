@@ -14,6 +14,8 @@ from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, is_date
 from rigwatch.core.si import in_si
 from rigwatch.core.tracking.findings import number
+from rigwatch.history.memory import MemoryHistory
+from rigwatch.history.protocol import HistoryQuery
 from rigwatch.report.modes import frequency_plots, mode_table, shape_plots
 from rigwatch.report.page import (
     ACCENT,
@@ -69,7 +71,7 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
         warnings=warnings,
         notes=[f"{len(windows)} windows, {history.extent()}: {statuses}. {verdict}"],
         tables=[history.alert_table()],
-        plots=[history.status(), *history.coefficients(), *history.error()],
+        plots=[history.status(), *history.coefficients(), *history.error(), *history.temperature()],
     )
     if not (baseline and baseline.modes):
         return render(name, [section])
@@ -92,6 +94,10 @@ class _ReplayPlots:
         self.zero = windows[0].time if is_date(windows[0].time) else 0.0
         self.axis = "sample time (UTC)" if self.zero else "time (s)"
         self.time = np.array([each.time for each in self.windows]) - self.zero
+        history = MemoryHistory()
+        history.add((each, 0.0) for each in windows)
+        bands = history.read(HistoryQuery(points=MOST_WINDOWS))
+        self.series, self.band_time = bands.values(), bands.time - self.zero
         self.several = any(len(each.equations) > 1 for each in self.windows)
 
     def extent(self) -> str:
@@ -155,13 +161,20 @@ class _ReplayPlots:
             yield from filter(None, (over_time, over_temperature))
 
     def error(self) -> Iterator[Plot]:
-        worst = np.array(
-            [max((e.nmse for e in w.equations.values()), default=np.nan) for w in self.windows]
-        )
-        plot = figure(self.axis, "NMSE (%)", line(self.time, worst, ""), **log_axis(worst))
-        self._shade(plot, [each for each in self.alerts if not each.term])
-        if np.isfinite(worst).any():
+        """The greatest of each band and of all locations, so that thinning hides no poor fit."""
+        errors = [v.high for series, v in self.series.items() if series.kind == "fit_error"]
+        if errors:
+            worst = np.fmax.reduce(errors)
+            plot = figure(self.axis, "NMSE (%)", line(self.band_time, worst, ""), **log_axis(worst))
+            self._shade(plot, [each for each in self.alerts if not each.term])
             yield Plot("Fit error", "The share of the force that each equation leaves.", plot)
+
+    def temperature(self) -> Iterator[Plot]:
+        for series, values in self.series.items():
+            if series.kind == "temperature":
+                plot = figure(self.axis, "", line(self.band_time, values.value, ""))
+                self._shade(plot, [])
+                yield Plot("Temperature", "The mean of each window.", plot)
 
     def _term(self, at: str, name: str) -> Iterator[Plot]:
         """Its coefficient, which is 0 in a window that lacks the term, and any gap or exponent."""

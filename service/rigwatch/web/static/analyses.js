@@ -7,8 +7,9 @@
 //   below(rig, page)    and those that come after it
 
 import { equationView } from "./equation.js";
+import { modesView } from "./modes.js";
 
-const VIEWS = [equationView];
+const VIEWS = [equationView, modesView];
 
 export const brief = (event) => VIEWS.map((view) => view.brief(event));
 export const legend = (events) => VIEWS.map((view) => view.legend(events));

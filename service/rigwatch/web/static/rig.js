@@ -12,6 +12,7 @@ const KINDS = {
   term_appeared: "A term appeared",
   term_vanished: "A term vanished",
   model_mismatch: "No term explains the change",
+  modal_change: "The modes changed",
   sensor_fault: "Sensor fault",
   no_data: "No data",
   not_watched: "Not watched",
