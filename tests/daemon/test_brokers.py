@@ -124,8 +124,8 @@ def test_a_lost_session_is_announced_and_a_kept_one_is_not(tmp_path, mosquitto, 
 
 def test_check_finds_a_broker_that_keeps_no_session(tmp_path, mosquitto, monkeypatch):
     assert checked(tmp_path, mosquitto, {"a b": {}, "c.d": {}}) == ""
-    opened = mqtt.Connection.__init__
-    monkeypatch.setattr(mqtt.Connection, "__init__", lambda *x, **_: opened(*x[:3], False))
+    opened = mqtt.MqttConnection.__init__
+    monkeypatch.setattr(mqtt.MqttConnection, "__init__", lambda *x, **_: opened(*x[:3], False))
     assert "lost a session" in checked(tmp_path, mosquitto, {"press": {}})
 
 

@@ -83,7 +83,7 @@ def test_no_private_name_of_an_mqtt_library_is_used():
         reached = [each for each in ast.walk(tree) if isinstance(each, ast.Attribute)]
         private = {ast.unparse(each.value) for each in reached if each.attr.startswith("_")}
         assert private <= {"self"}
-    assert mqtt.Connection.__bases__ == (object,)
+    assert mqtt.MqttConnection.__bases__ == (object,)
 
 
 @pytest.mark.parametrize(

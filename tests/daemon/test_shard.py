@@ -11,7 +11,7 @@ from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import fitting
-from rigwatch.io.mqtt import Connection
+from rigwatch.io.mqtt import MqttConnection
 from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch_sim import Change
 from tests.daemon.harness import START, Peer, blocks_of, payloads, replayed
@@ -89,7 +89,7 @@ def test_a_message_that_was_stored_but_not_acknowledged_is_used_once(
     tmp_path, mosquitto, peer, damaged, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(Connection, "acknowledge", lambda *_: None)
+        patch.setattr(MqttConnection, "acknowledge", lambda *_: None)
         with InlineShard(tmp_path, mosquitto, PRESS) as shard:
             peer.send("press", payloads(damaged[:5]))
             shard.wait_until_fitted(5)
@@ -266,13 +266,13 @@ def test_a_wildcard_admits_rigs_up_to_its_limit_and_remembers_them(
 def test_a_removed_rig_is_unsubscribed(tmp_path, mosquitto, peer, damaged, monkeypatch):
     with InlineShard(tmp_path, mosquitto, PRESS | {"gone": {}}):
         pass
-    topics, acknowledge = [], Connection.acknowledge
+    topics, acknowledge = [], MqttConnection.acknowledge
 
     def note(client, messages):
         topics.extend(each.topic for each in messages)
         acknowledge(client, messages)
 
-    monkeypatch.setattr(Connection, "acknowledge", note)
+    monkeypatch.setattr(MqttConnection, "acknowledge", note)
     with InlineShard(tmp_path, mosquitto, PRESS):
         for rig in ("gone", "press"):
             peer.send(rig, payloads(damaged[:1]))

@@ -9,7 +9,7 @@ import structlog
 
 from rigwatch.core.events import AlertEvent
 from rigwatch.core.samples import Block
-from rigwatch.daemon.logs import QUIET_S, OnceAMinute
+from rigwatch.daemon.logs import QUIET_S, LogRateLimiter
 from rigwatch.io.state.database import StateUnusable, open_database
 from rigwatch.io.state.evidence import EvidenceStore
 from rigwatch.io.state.layout import LayoutStore
@@ -115,7 +115,7 @@ def test_evidence_stays_in_its_folder_and_within_its_budget(tmp_path):
 
 def test_a_repeated_complaint_is_logged_once_a_minute_with_its_count():
     now = [0.0]
-    limit = OnceAMinute(lambda: now[0])
+    limit = LogRateLimiter(lambda: now[0])
     complaint = {"event": "message rejected", "rig": "press"}
     assert limit(None, "warning", complaint) == complaint
     for _ in range(3):

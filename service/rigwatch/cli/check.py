@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rigwatch.cli.output import json_flag, moment, print_json
-from rigwatch.cli.sending import Finite
+from rigwatch.cli.sending import FiniteFloatRange
 from rigwatch.core.errors import InputError, RigwatchError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument("config", metavar="CONFIG.toml", type=click.Path(path_type=Path))
 @click.option(
     "--duration",
-    type=Finite(min=0, max=3600),
+    type=FiniteFloatRange(min=0, max=3600),
     default=5.0,
     metavar="S",
     help="Seconds to listen for each rig's messages; 0 tries only the servers.  [default: 5]",

@@ -2,7 +2,7 @@
 
 import click
 
-from rigwatch.cli.sending import SECONDS, Finite, until_stopped
+from rigwatch.cli.sending import SECONDS, FiniteFloatRange, until_stopped
 
 
 @click.command("demo")
@@ -13,7 +13,11 @@ from rigwatch.cli.sending import SECONDS, Finite, until_stopped
     help="Stop after this many seconds by the clock.  [default: at Ctrl-C]",
 )
 @click.option(
-    "--speed", type=Finite(0.1, 20), default=4.0, metavar="X", help="Times real time.  [default: 4]"
+    "--speed",
+    type=FiniteFloatRange(0.1, 20),
+    default=4.0,
+    metavar="X",
+    help="Times real time.  [default: 4]",
 )
 def command(duration: float | None, speed: float) -> None:
     """Watch simulated rigs develop faults. Needs no set-up.

@@ -10,7 +10,7 @@ import click
 from rigwatch.cli.output import json_flag
 
 if TYPE_CHECKING:
-    from rigwatch.web.client import Client
+    from rigwatch.web.client import ApiClient
 
 
 def daemon_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,10 +28,10 @@ def daemon_flags(command: Callable[..., None]) -> Callable[..., None]:
     return url(config(json_flag(command)))
 
 
-def connect(url: str | None, config: Path | None) -> "Client":
+def connect(url: str | None, config: Path | None) -> "ApiClient":
     """Flags come first, then the configuration, then the environment."""
     from rigwatch.config.web import WebSettings
-    from rigwatch.web.client import Client
+    from rigwatch.web.client import ApiClient
 
     web = WebSettings()
     if config:
@@ -41,4 +41,4 @@ def connect(url: str | None, config: Path | None) -> "Client":
     else:
         url = url or os.environ.get("RIGWATCH_URL")
     token = web.token.get_secret_value() if web.token else os.environ.get("RIGWATCH_TOKEN", "")
-    return Client(url or web.url, token.strip())
+    return ApiClient(url or web.url, token.strip())

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 
-class Finite(click.FloatRange):
+class FiniteFloatRange(click.FloatRange):
     """A range that also refuses `nan` and `inf`."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -17,19 +17,19 @@ class Finite(click.FloatRange):
         return number if math.isfinite(number) else self.fail(f"{value} is not finite", param, ctx)
 
 
-SECONDS = Finite(min=0, min_open=True)
+SECONDS = FiniteFloatRange(min=0, min_open=True)
 BROKER_HELP = "mqtt://[user:password@]host:port, or mqtts:// for TLS."
 
 speed_flag = click.option(
     "--speed",
-    type=Finite(min=0),
+    type=FiniteFloatRange(min=0),
     default=1.0,
     metavar="X",
     help="Times real time; 0 is as fast as the broker takes them.  [default: 1]",
 )
 start_flag = click.option(
     "--start",
-    type=Finite(min=0, max=2**32),
+    type=FiniteFloatRange(min=0, max=2**32),
     metavar="T",
     help="Sample time of the first sample, in Unix seconds. On a broker the default is now.",
 )

@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rigwatch.cli.output import progress
-from rigwatch.cli.sending import BROKER_HELP, SECONDS, Finite, speed_flag, start_flag, until_stopped
+from rigwatch.cli.sending import (
+    BROKER_HELP,
+    SECONDS,
+    FiniteFloatRange,
+    speed_flag,
+    start_flag,
+    until_stopped,
+)
 from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +48,9 @@ MAX_FILE_SAMPLES = 200_000_000
     type=click.Choice(["random", "sine", "sweep"]),
     help="In place of the random drive, at the same RMS.",
 )
-@click.option("--noise", type=Finite(0, 10), metavar="SHARE", help="Sensor noise: 0.01 is 1%.")
+@click.option(
+    "--noise", type=FiniteFloatRange(0, 10), metavar="SHARE", help="Sensor noise: 0.01 is 1%."
+)
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the drive and the noise.")
 @speed_flag
 @start_flag

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rigwatch.config.checking import validated
 from rigwatch.config.files import BACKSLASH, read_text
-from rigwatch.config.tables import Tables
+from rigwatch.config.tables import ConfigTables
 from rigwatch.core.errors import InputError
 
 
@@ -20,10 +20,10 @@ def read_tables(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}{_syntax_hint(text, error)}") from None
 
 
-def load_table(path: Path, only: Literal["rigs", "web", "state_dir"]) -> Tables:
+def load_table(path: Path, only: Literal["rigs", "web", "state_dir"]) -> ConfigTables:
     """One key of a file. The others keep their defaults, so their secrets need not be at hand."""
     tables = {key: value for key, value in read_tables(path).items() if key == only}
-    return validated(Tables, tables, str(path), path.parent)
+    return validated(ConfigTables, tables, str(path), path.parent)
 
 
 def _syntax_hint(text: str, error: Exception) -> str:

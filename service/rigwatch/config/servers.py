@@ -14,7 +14,7 @@ from rigwatch.config.files import File, Secret
 from rigwatch.core.settings import Settings
 
 
-class Server(Settings):
+class ServerSettings(Settings):
     """An address, a login and certificates."""
 
     url: str
@@ -66,7 +66,7 @@ def checked_url(url: str, scheme: str, port: int) -> str:
     raise ValueError(f"write it as {scheme}://host:{port}, or with {scheme}s:// for TLS")
 
 
-class MqttSettings(Server):
+class MqttSettings(ServerSettings):
     """The broker."""
 
     url: str = "mqtt://127.0.0.1:1883"

@@ -88,7 +88,7 @@ class RigConfig(RigSettings, SourceSettings):
         return self
 
 
-class Tables(Settings):
+class ConfigTables(Settings):
     """Relative paths start from the file's folder."""
 
     state_dir: ConfigPath = Field(Path("state"), validate_default=True)

@@ -56,7 +56,7 @@ class LiveRig:
 
 
 @dataclass(slots=True)
-class Batch:
+class JournalBatch:
     """The outcome of applying some of a rig's journal entries. `last` numbers the last of them.
 
     `arrivals` holds when each message was received. `for_history` pairs events with such a time.
@@ -79,10 +79,10 @@ class BatchRunner:
     evidence_bytes: float
     metrics: Metrics
 
-    def run(self, live: LiveRig, entries: Iterable[tuple[int, JournalEntry]]) -> Batch:
+    def run(self, live: LiveRig, entries: Iterable[tuple[int, JournalEntry]]) -> JournalBatch:
         """Apply the first of `entries`, and then as many more as fit in `BATCH_S`."""
         rig, dropped = live.summary.name, live.pipeline.dropped()
-        batch, began = Batch(live, BatchResult(rig), []), time.perf_counter()
+        batch, began = JournalBatch(live, BatchResult(rig), []), time.perf_counter()
         end = 0.0
         for number, entry in entries:
             self._apply(batch, entry)
@@ -102,16 +102,16 @@ class BatchRunner:
         # Checkpoint after every alert or baseline, since another release might replay differently.
         return self._finish(batch, due or any(_PRIORITY[type(each)] for each in batch.events))
 
-    def save(self, live: LiveRig, events: Sequence[Event] = ()) -> Batch:
+    def save(self, live: LiveRig, events: Sequence[Event] = ()) -> JournalBatch:
         """A batch that applies no entry, and stores `events` with a checkpoint."""
-        batch = Batch(live, BatchResult(live.summary.name), list(events))
+        batch = JournalBatch(live, BatchResult(live.summary.name), list(events))
         # The state of an earlier release has a baseline and alerts that its history lacks.
         monitor, now = live.pipeline.monitor, time.time()
         lasting: list[Event | None] = [*events, monitor.baseline, *monitor.firing]
         batch.for_history = [(each, now) for each in lasting if each]
         return self._finish(batch, True)
 
-    def withdraw(self, live: LiveRig, events: Sequence[Event]) -> Batch:
+    def withdraw(self, live: LiveRig, events: Sequence[Event]) -> JournalBatch:
         """The last batch of a rig that is no longer configured."""
         batch = self.save(live, [*events, *live.pipeline.withdraw(time.time())])
         batch.result.withdrawn = True
@@ -125,7 +125,7 @@ class BatchRunner:
             ]
         return batch
 
-    def _apply(self, batch: Batch, entry: JournalEntry) -> None:
+    def _apply(self, batch: JournalBatch, entry: JournalEntry) -> None:
         pipeline, began = batch.live.pipeline, time.perf_counter()
         with self._isolated(pipeline.rig, "message"):
             try:
@@ -156,7 +156,7 @@ class BatchRunner:
             except OSError as error:
                 log.warning("no evidence was kept", rig=alert.rig, why=str(error))
 
-    def _finish(self, batch: Batch, with_checkpoint: bool) -> Batch:
+    def _finish(self, batch: JournalBatch, with_checkpoint: bool) -> JournalBatch:
         """Add the outbox items of the batch's events to its result, and perhaps a checkpoint."""
         live, result = batch.live, batch.result
         for event in batch.events:

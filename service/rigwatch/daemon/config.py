@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigwatch.config import Tables, read_tables, validated
+from rigwatch.config import ConfigTables, read_tables, validated
 from rigwatch.core.errors import InputError
 from rigwatch.core.models.terms import INERTIA, term_named
-from rigwatch.io.sinks import Destinations, Sink
+from rigwatch.io.sinks import Sink, SinkSettings
 from rigwatch.io.sinks.mqtt import MqttSink
 
 
-class Config(Destinations, Tables):
+class Config(SinkSettings, ConfigTables):
     """A whole configuration file."""
 
     def sinks(self) -> Iterator[Sink]:
         """A sink for each destination, not yet connected. Raises `InputError` for bad settings."""
         yield MqttSink(self.mqtt)
-        for key in Destinations.model_fields:
+        for key in SinkSettings.model_fields:
             if isinstance(table := getattr(self, key), tuple):
                 yield from (each.sink(f"{key}.{place}") for place, each in enumerate(table))
             elif table:

@@ -18,7 +18,7 @@ from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import AlertEvent, Event, WindowEvent
 from rigwatch.core.samples import Block
 from rigwatch.daemon.backoff import Backoff, commit
-from rigwatch.daemon.batch import Batch, BatchRunner, LiveRig
+from rigwatch.daemon.batch import BatchRunner, JournalBatch, LiveRig
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.fair_queue import FairQueue
 from rigwatch.daemon.logs import log
@@ -242,7 +242,7 @@ class FitScheduler:
                 break
         return work
 
-    def _run_batches(self, work: dict[str, dict[int, JournalEntry]]) -> list[Batch | None]:
+    def _run_batches(self, work: dict[str, dict[int, JournalEntry]]) -> list[JournalBatch | None]:
         """Run each rig's batch until `ROUND_S` has passed. None for a rig with no entries."""
         batches, end = [], time.monotonic() + ROUND_S
         for rig, entries in work.items():
@@ -251,7 +251,7 @@ class FitScheduler:
                 break
         return batches
 
-    def _run_batch(self, rig: str, entries: dict[int, JournalEntry]) -> Batch:
+    def _run_batch(self, rig: str, entries: dict[int, JournalEntry]) -> JournalBatch:
         live, crashed_at, most = self.live[rig], self._crashed_at, None
         if crashed_at and crashed_at.rig == rig and min(entries) <= crashed_at.entry:
             # The crash may have come while checkpointing, so go one entry at a time.
@@ -275,7 +275,7 @@ class FitScheduler:
             self._store.marker.set(None)
             self._entry_began = None
 
-    async def _record(self, batches: Sequence[Batch]) -> list[str]:
+    async def _record(self, batches: Sequence[JournalBatch]) -> list[str]:
         """Commit the batches in one transaction. Returns the rigs that have more to fit."""
         store = self._store
 
@@ -298,7 +298,7 @@ class FitScheduler:
             self._stored.notify_all()
         return [batch.result.rig for batch, size in zip(batches, waiting, strict=True) if size]
 
-    def _add_to_history(self, batch: Batch) -> None:
+    def _add_to_history(self, batch: JournalBatch) -> None:
         rig, most_bytes = batch.result.rig, self._spec.config.limits.history_mb * 1e6
         try:
             if batch.for_history:
@@ -309,7 +309,7 @@ class FitScheduler:
             self._metrics.failures.labels(rig).inc()
             log.exception("skipped, because of a bug", rig=rig, part="history")
 
-    def _report(self, batch: Batch) -> None:
+    def _report(self, batch: JournalBatch) -> None:
         """Update the metrics and the log for a batch that has been stored."""
         rig, metrics, now = batch.result.rig, self._metrics, time.time()
         for received in batch.arrivals:

@@ -12,7 +12,7 @@ from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.routing import TopicRouter
 from rigwatch.daemon.shard_spec import ShardSpec
-from rigwatch.io.mqtt import BrokerError, Connection
+from rigwatch.io.mqtt import BrokerError, MqttConnection
 from rigwatch.io.state.database import StateUnwritable
 from rigwatch.io.state.store import ShardStore
 from rigwatch.io.subscriptions import Subscriptions, refusal, subscribed
@@ -54,7 +54,7 @@ class MqttIntake:
                 # We have disconnected, so messages wait at the broker and not in our memory.
                 await self.disk.wait(error)
 
-    async def receive(self, client: Connection, timeout: float = QUIET_S) -> bool:
+    async def receive(self, client: MqttConnection, timeout: float = QUIET_S) -> bool:
         """Store and acknowledge one group of messages. False if the broker had none."""
         if messages := await client.receive(timeout):
             for message in messages:
@@ -68,7 +68,7 @@ class MqttIntake:
                 client.send(topic, payload)
         return bool(messages)
 
-    def check_session(self, client: Connection) -> None:
+    def check_session(self, client: MqttConnection) -> None:
         """Log and count it if the broker has lost the subscriptions that it once granted."""
         with self._store.transaction():
             if not client.resumed and self._store.subscriptions():
@@ -97,7 +97,7 @@ class MqttIntake:
                 await held.add(held.refused)
 
     async def _receive_for(
-        self, client: Connection, seconds: float, causes: dict[str, str]
+        self, client: MqttConnection, seconds: float, causes: dict[str, str]
     ) -> None:
         """Receive for `seconds`, and keep noting a loss for each rig in `causes`."""
         end, due = time.monotonic() + seconds, 0.0

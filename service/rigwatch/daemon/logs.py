@@ -16,7 +16,7 @@ _IDENTITY = ("event", "shard", "rig", "part", "reason")
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 
-class OnceAMinute:
+class LogRateLimiter:
     """Drops a repeated warning or error. The next that is let through counts the `repeats`."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -54,7 +54,7 @@ def start_logging(settings: LogSettings) -> None:
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,
-            OnceAMinute(),
+            LogRateLimiter(),
             steps.add_log_level,
             steps.TimeStamper("iso", key="time"),
             steps.format_exc_info,

@@ -27,7 +27,7 @@ RECORD = np.dtype(
 Indices = NDArray[np.intp]
 
 
-class Band(NamedTuple):
+class HistoryBand(NamedTuple):
     """The times of its first and last window, and a packed `RECORD` for each series in them."""
 
     start: float
@@ -35,24 +35,24 @@ class Band(NamedTuple):
     records: bytes
 
 
-def band_of(window: WindowEvent, time: float, numbers: dict[Series, int]) -> Band:
+def band_of(window: WindowEvent, time: float, numbers: dict[Series, int]) -> HistoryBand:
     """One window as a band at `time`. A series that is not yet in `numbers` is added to it."""
     readings = readings_of_window(window)
     records = [
         (numbers.setdefault(series, len(numbers)), 1, each.value, each.value, *each[:4])
         for series, each in readings.items()
     ]
-    return Band(time, time, np.array(records, RECORD).tobytes())
+    return HistoryBand(time, time, np.array(records, RECORD).tobytes())
 
 
-def unpack(bands: Sequence[Band]) -> tuple[NDArray[Any], Indices]:
+def unpack(bands: Sequence[HistoryBand]) -> tuple[NDArray[Any], Indices]:
     """The records of all the bands, and for each record the index of its band."""
     records = np.frombuffer(b"".join(each.records for each in bands), RECORD)
     counts = [len(each.records) // RECORD.itemsize for each in bands]
     return records, np.repeat(np.arange(len(bands)), counts)
 
 
-def merge(bands: Sequence[Band], width: float = math.inf) -> list[Band]:
+def merge(bands: Sequence[HistoryBand], width: float = math.inf) -> list[HistoryBand]:
     """One band for all that start in the same multiple of `width` seconds, in order of time."""
     starts, ends = np.array([each[:2] for each in bands]).T
     _, groups = np.unique(np.floor(starts / width), return_inverse=True)
@@ -81,12 +81,12 @@ def merge(bands: Sequence[Band], width: float = math.inf) -> list[Band]:
 
     cuts = pairwise(np.searchsorted(keys[edges] >> 16, np.arange(count + 1)))
     return [
-        Band(first, last, merged[i:j].tobytes())
+        HistoryBand(first, last, merged[i:j].tobytes())
         for first, last, (i, j) in zip(firsts.tolist(), lasts.tolist(), cuts, strict=True)
     ]
 
 
-def thin(bands: Sequence[Band], points: int | None) -> list[Band]:
+def thin(bands: Sequence[HistoryBand], points: int | None) -> list[HistoryBand]:
     """The bands in order of time, merged if there are more than `points` of them.
 
     The width is rounded up to 2^(k/2) seconds, so that a range that moves on with time keeps the

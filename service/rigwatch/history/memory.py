@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from rigwatch.core.events import Event, WindowEvent
-from rigwatch.history.bands import Band, band_of, thin
+from rigwatch.history.bands import HistoryBand, band_of, thin
 from rigwatch.history.protocol import (
+    EventPeriod,
     HistoryQuery,
     HistoryRange,
-    Period,
     advance_period,
     last_set_back,
     period_key,
@@ -20,9 +20,9 @@ class MemoryHistory:
 
     def __init__(self) -> None:
         self._numbers: dict[Series, int] = {}
-        self._bands: list[Band] = []
-        self._ended: list[Period] = []
-        self._lasting: dict[str, Period] = {}
+        self._bands: list[HistoryBand] = []
+        self._ended: list[EventPeriod] = []
+        self._lasting: dict[str, EventPeriod] = {}
 
     def add(self, events: Iterable[tuple[Event, float]]) -> None:
         for event, received in events:

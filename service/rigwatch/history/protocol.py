@@ -11,7 +11,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, Event
 from rigwatch.core.models.equation import Equation, Json
 from rigwatch.core.models.unit_system import Conversion
 from rigwatch.core.samples import Array
-from rigwatch.history.bands import Band, unpack
+from rigwatch.history.bands import HistoryBand, unpack
 from rigwatch.history.series import STATUS, TITLES, Series, fit_error_at, readings_of
 
 
@@ -29,7 +29,7 @@ class HistoryQuery(NamedTuple):
     points: int | None = None
 
 
-class Period(NamedTuple):
+class EventPeriod(NamedTuple):
     """The time for which an alert fired or a baseline was in use. `end` is None while it lasts.
 
     `event` is the JSON of the baseline, or of the alert's latest event before it was resolved.
@@ -44,7 +44,7 @@ class Period(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SeriesValues:
-    """One series, band by band, with NaN where it has no figure. See `Reading` and `bands`.
+    """One series, band by band, with NaN where it has no figure. See `SeriesReading` and `bands`.
 
     `windows` counts those that had the series. A term that an equation left out counts as 0 in
     `probability`, and in `low` and `high` if other windows of the band had it.
@@ -69,8 +69,8 @@ class HistoryRange:
     """
 
     series: Sequence[Series] = ()
-    bands: Sequence[Band] = ()
-    periods: Sequence[Period] = ()
+    bands: Sequence[HistoryBand] = ()
+    periods: Sequence[EventPeriod] = ()
     first: float | None = None
     last: float | None = None
     offset: float = 0.0
@@ -93,7 +93,7 @@ class HistoryRange:
         """The middle of each band."""
         return np.array([(each.start + each.end) / 2 for each in self.bands])
 
-    def periods_of(self, event: str) -> list[Period]:
+    def periods_of(self, event: str) -> list[EventPeriod]:
         """Those of each `alert`, or of each `baseline`."""
         return [each for each in self.periods if each.event["event"] == event]
 
@@ -166,12 +166,12 @@ def period_key(event: AlertEvent | BaselineEvent) -> str:
 
 
 def advance_period(
-    period: Period | None, event: AlertEvent | BaselineEvent, time: float, received: float
-) -> Period:
+    period: EventPeriod | None, event: AlertEvent | BaselineEvent, time: float, received: float
+) -> EventPeriod:
     """`period` after an `event` at `time`. It is None if no period with that key lasts."""
     is_alert = isinstance(event, AlertEvent)
     public = event.to_json()
-    period = period or Period(time, None, public)
+    period = period or EventPeriod(time, None, public)
     if public["state" if is_alert else "action"] in ("resolved", "retired"):
         return period._replace(end=max(time, period.start))
     acknowledged = (period.acknowledged or received) if public.get("acknowledged") else None

@@ -57,7 +57,7 @@ class Series(NamedTuple):
         return part + self.name + (f" at {self.location}" if self.location else "")
 
 
-class Reading(NamedTuple):
+class SeriesReading(NamedTuple):
     """A series' value in one event. A figure that the event does not give is NaN.
 
     `baseline` is the value expected of a healthy rig. `detectable`, which only a baseline gives, is
@@ -71,15 +71,15 @@ class Reading(NamedTuple):
     detectable: float = math.nan
 
 
-Readings = Iterator[tuple[Series, Reading]]
+Readings = Iterator[tuple[Series, SeriesReading]]
 
 
-def readings_of(event: Json) -> dict[Series, Reading]:
+def readings_of(event: Json) -> dict[Series, SeriesReading]:
     """Every series in a window event or a baseline event."""
     return {series: reading for reader in READERS for series, reading in reader(event)}
 
 
-def readings_of_window(window: WindowEvent) -> dict[Series, Reading]:
+def readings_of_window(window: WindowEvent) -> dict[Series, SeriesReading]:
     """`readings_of` a window, with its temperature, and without the modes of its equations.
 
     Those are not watched, and working them out would add to the cost of storing a window.
@@ -137,11 +137,11 @@ def _temperature(event: Json) -> Readings:
 
 def _status(event: Json) -> Readings:
     if "status" in event:
-        yield Series(STATUS, event["status"]), Reading(1.0)
+        yield Series(STATUS, event["status"]), SeriesReading(1.0)
 
 
-def _reading(*figures: float | None) -> Reading:
-    return Reading(*(math.nan if each is None else each for each in figures))
+def _reading(*figures: float | None) -> SeriesReading:
+    return SeriesReading(*(math.nan if each is None else each for each in figures))
 
 
 READERS: tuple[Callable[[Json], Readings], ...] = (_equations, _modes, _temperature, _status)

@@ -39,7 +39,7 @@ class BrokerDisconnected(BrokerError):
     """The connection ended. In MQTT 3.1.1 this is also how a broker refuses a packet."""
 
 
-class Publication(NamedTuple):
+class OutgoingMessage(NamedTuple):
     """One message to publish."""
 
     topic: str
@@ -57,7 +57,7 @@ def new_client_id() -> str:
     return f"rigwatch{secrets.token_hex(7)}"
 
 
-class Connection:
+class MqttConnection:
     """One MQTT connection. It returns messages in groups, and acknowledges them only on request.
 
     `resumed` says whether the broker still had the session.
@@ -129,7 +129,7 @@ class Connection:
         self._check()
         await self._answer(self._client.unsubscribe(list(filters))[1])
 
-    async def publish(self, publications: Iterable[Publication]) -> None:
+    async def publish(self, publications: Iterable[OutgoingMessage]) -> None:
         """Send at QoS 1, and wait until the broker has acknowledged them all."""
         self._check()
         sent = [self._client.publish(x.topic, x.payload, 1, x.retain) for x in publications]
@@ -276,13 +276,13 @@ class Connection:
 @asynccontextmanager
 async def connect(
     broker: MqttSettings, session: str | None = None, *, resume: bool = False
-) -> AsyncIterator[Connection]:
+) -> AsyncIterator[MqttConnection]:
     """A connected client, whose every failure is a `BrokerError`.
 
     With `resume`, the broker keeps the `session` while we are away, and each message until it is
     acknowledged. Without, whatever it kept for the `session` is discarded.
     """
-    client = Connection(broker, session, resume)
+    client = MqttConnection(broker, session, resume)
     await client.open()
     try:
         yield client

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from rigwatch.config import MqttSettings
-from rigwatch.io.mqtt import BrokerDisconnected, Connection, connect
+from rigwatch.io.mqtt import BrokerDisconnected, MqttConnection, connect
 
 # AWS IoT Core takes no more in one packet, and by default no more in one session.
 FILTERS_AT_ONCE = 8
@@ -23,7 +23,7 @@ class Subscriptions:
     one that was only among several.
     """
 
-    client: Connection
+    client: MqttConnection
     hang_ups: Counter[str]
     granted: dict[str, int] = field(default_factory=dict)
     refused: set[str] = field(default_factory=set)
@@ -62,7 +62,7 @@ async def subscribed(
     broker: MqttSettings,
     filters: Collection[str],
     session: str | None = None,
-    on_connect: Callable[[Connection], None] = lambda _: None,
+    on_connect: Callable[[MqttConnection], None] = lambda _: None,
 ) -> AsyncIterator[Subscriptions]:
     """A client that has every filter that the broker allows. A `session` is resumed.
 

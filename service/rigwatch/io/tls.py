@@ -2,11 +2,11 @@
 
 import ssl
 
-from rigwatch.config.servers import Server
+from rigwatch.config.servers import ServerSettings
 from rigwatch.core.errors import InputError
 
 
-def tls_context(server: Server) -> ssl.SSLContext:
+def tls_context(server: ServerSettings) -> ssl.SSLContext:
     """A context that checks the server's certificate and name, and shows ours if there is one."""
     key = "ca_file"
     try:

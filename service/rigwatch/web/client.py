@@ -9,7 +9,7 @@ from rigwatch.core.models.equation import Json
 TIMEOUT_S = 30
 
 
-class Client:
+class ApiClient:
     """A client of a running daemon's API. It sends the token only with changes."""
 
     def __init__(self, url: str, token: str = "") -> None:

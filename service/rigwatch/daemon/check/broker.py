@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 from rigwatch.config import MqttSettings
-from rigwatch.io.mqtt import BrokerError, Connection, connect, new_client_id
+from rigwatch.io.mqtt import BrokerError, MqttConnection, connect, new_client_id
 from rigwatch.io.sinks import DeliveryRefused, SinkUnavailable
 from rigwatch.io.sinks.mqtt import PROBE, MqttSink
 from rigwatch.io.subscriptions import refusal, subscribed
@@ -23,7 +23,7 @@ class BrokerReport:
 
 async def subscribe_to_all(
     broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: BrokerReport
-) -> list[Connection]:
+) -> list[MqttConnection]:
     """Subscribe with as many clients as it takes: a broker may limit a session's filters."""
     sessions = [await stack.enter_async_context(subscribed(broker, filters))]
     refused = sessions[0].refused

@@ -19,7 +19,7 @@ from rigwatch.daemon.check.broker import (
 from rigwatch.daemon.check.rig import MAX_VALUES_KEPT, RigCheck, RigReport
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.routing import TopicRouter
-from rigwatch.io.mqtt import BrokerError, Connection
+from rigwatch.io.mqtt import BrokerError, MqttConnection
 from rigwatch.io.subscriptions import subscribed
 from rigwatch.io.threads import task_group
 
@@ -30,7 +30,7 @@ _OWN_TOPICS = ("/equation", "/alerts", "/baseline")
 
 
 class _MemorySlots:
-    """The `Slots` of a wildcard table, in memory, since `check` must store nothing."""
+    """The `SlotPool` of a wildcard table, in memory, since `check` must store nothing."""
 
     def __init__(self, _table: str, slots: int) -> None:
         self.names: set[str] = set()
@@ -51,7 +51,7 @@ async def listen(config: Config, seconds: float) -> tuple[list[RigReport], Broke
     found, dotted = BrokerReport(), DottedTopicRestorer(router.filters)
     rebirths = RebirthRequester(router.tables)
 
-    async def receive(client: Connection) -> None:
+    async def receive(client: MqttConnection) -> None:
         nonlocal room
         async for message in _messages(client, seconds):
             topic = dotted.restore(message.topic) or message.topic
@@ -89,7 +89,7 @@ async def listen(config: Config, seconds: float) -> tuple[list[RigReport], Broke
     return reports, found
 
 
-async def _messages(client: Connection, seconds: float) -> AsyncIterator[MQTTMessage]:
+async def _messages(client: MqttConnection, seconds: float) -> AsyncIterator[MQTTMessage]:
     """Each message of the next `seconds`, acknowledged at once."""
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:

@@ -1,14 +1,14 @@
-"""Where events go. A new destination is a module here, and its table in `Destinations`."""
+"""Where events go. A new destination is a module here, and its table in `SinkSettings`."""
 
 from rigwatch.core.settings import Settings
 from rigwatch.io.sinks.base import DeliveryDeclined, DeliveryRefused, Send, Sink, SinkUnavailable
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.notify import NotifySettings
 
-__all__ = ["DeliveryDeclined", "DeliveryRefused", "Destinations", "Send", "Sink", "SinkUnavailable"]
+__all__ = ["DeliveryDeclined", "DeliveryRefused", "Send", "Sink", "SinkSettings", "SinkUnavailable"]
 
 
-class Destinations(Settings):
+class SinkSettings(Settings):
     """The configuration's tables that each make a `sink`, whose name is the table's key."""
 
     influxdb: InfluxSettings | None = None

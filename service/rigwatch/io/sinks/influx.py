@@ -14,7 +14,7 @@ from influxdb_client.rest import ApiException
 from pydantic import Field, field_validator, model_validator
 
 from rigwatch.config.files import Secret
-from rigwatch.config.servers import Server, checked_url
+from rigwatch.config.servers import ServerSettings, checked_url
 from rigwatch.core.events import Event
 from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
 from rigwatch.io.sinks.influx_points import lines_of
@@ -37,7 +37,7 @@ _EMPTY_WRITE = re.compile(r"was empty|requires points|no (data|points)|line prot
 Write = Callable[[bytes], None]
 
 
-class InfluxSettings(Server):
+class InfluxSettings(ServerSettings):
     """The database: `database` on 1.x; `bucket` and `token` on 2.x and 3."""
 
     url: str = "http://127.0.0.1:8086"

@@ -7,12 +7,12 @@ import msgspec
 
 from rigwatch.config import MqttSettings
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.io.mqtt import BrokerDisconnected, Connection, Publication
+from rigwatch.io.mqtt import BrokerDisconnected, MqttConnection, OutgoingMessage
 from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
 from rigwatch.io.tls import tls_context
 
 # What any broker that takes our messages at all should take.
-PROBE = Publication("rigwatch/probe", b"{}")
+PROBE = OutgoingMessage("rigwatch/probe", b"{}")
 # Hang-ups at one message, each between two others that were taken, before it counts as refused.
 HANG_UPS = 2
 
@@ -29,8 +29,8 @@ class MqttSink:
 
     def __init__(self, broker: MqttSettings) -> None:
         self._broker = broker
-        self._client: Connection | None = None
-        self._last_accepted: list[Publication] = []
+        self._client: MqttConnection | None = None
+        self._last_accepted: list[OutgoingMessage] = []
         if broker.uses_tls:
             tls_context(broker)
 
@@ -55,7 +55,7 @@ class MqttSink:
         if the broker keeps disconnecting at it, and accepts others in between.
         """
         parts = (body.partition(b"\n") for body in bodies)
-        batch = [Publication(t.decode(), x, not t.endswith(b"/alerts")) for t, _, x in parts]
+        batch = [OutgoingMessage(t.decode(), x, not t.endswith(b"/alerts")) for t, _, x in parts]
         # The connection may have been lost while it was idle.
         if await self._accepts(batch) or await self._accepts(batch):
             self._last_accepted = batch[-1:]
@@ -82,9 +82,9 @@ class MqttSink:
             "does it let us publish, and at QoS 1?"
         )
 
-    async def _accepts(self, batch: Sequence[Publication]) -> bool:
+    async def _accepts(self, batch: Sequence[OutgoingMessage]) -> bool:
         if not self._client:
-            client = Connection(self._broker, None, resume=False)
+            client = MqttConnection(self._broker, None, resume=False)
             await client.open()
             self._client = client
         try:

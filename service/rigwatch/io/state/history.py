@@ -21,11 +21,11 @@ import msgspec
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.samples import is_date
-from rigwatch.history.bands import Band, band_of, merge, thin
+from rigwatch.history.bands import HistoryBand, band_of, merge, thin
 from rigwatch.history.protocol import (
+    EventPeriod,
     HistoryQuery,
     HistoryRange,
-    Period,
     advance_period,
     last_set_back,
     period_key,
@@ -42,7 +42,7 @@ TRIM_EVERY = 256
 KEPT_PERIODS = 1000
 
 
-class _Newest(NamedTuple):
+class _NewestWindow(NamedTuple):
     """The last window stored. Its `time` in the history is `sample_time` plus an offset."""
 
     stop: int
@@ -82,7 +82,9 @@ class SqliteHistory:
         if query.windows:
             columns, number = "sample_time, start, end, records", newest.stop - query.windows
             rows = self._select(columns, 0, "first >= ? ORDER BY first", number)
-            bands = [Band(*row[1:]) for row in rows[last_set_back([row[0] for row in rows]) :]]
+            bands = [
+                HistoryBand(*row[1:]) for row in rows[last_set_back([row[0] for row in rows]) :]
+            ]
             start, end = bands[0].start, bands[-1].end
         else:
             step = (min(end, newest.time) - max(start, first)) / (query.points or math.inf)
@@ -95,8 +97,12 @@ class SqliteHistory:
     # Windows
 
     def _add_window(
-        self, window: WindowEvent, received: float, last: _Newest | None, numbers: dict[Series, int]
-    ) -> _Newest:
+        self,
+        window: WindowEvent,
+        received: float,
+        last: _NewestWindow | None,
+        numbers: dict[Series, int],
+    ) -> _NewestWindow:
         if is_date(window.time):
             time = window.time
         elif last and last.sample_time < window.time and not is_date(last.sample_time):
@@ -116,14 +122,14 @@ class SqliteHistory:
             row = self._rig, numbers[series], *series
             self._db.execute("INSERT INTO series VALUES (?, ?, ?, ?, ?, ?)", row)
         self._insert(0, number, number + 1, band, window.time)
-        return _Newest(number + 1, time, window.time)
+        return _NewestWindow(number + 1, time, window.time)
 
     def _close_band(self, level: int, stop: int) -> None:
         """Merge the bands of the level below that are in no band of `level` yet."""
         rows = self._select("stop", level, "1 ORDER BY first DESC LIMIT 1")
         first = rows[0][0] if rows else 0
         parts = self._select("start, end, records", level - 1, "first >= ?", first)
-        self._insert(level, first, stop, merge([Band(*row) for row in parts])[0])
+        self._insert(level, first, stop, merge([HistoryBand(*row) for row in parts])[0])
         if first // TRIM_EVERY != stop // TRIM_EVERY:
             self._trim(level - 1)
             if level == len(WIDTHS_S) - 1:
@@ -142,24 +148,26 @@ class SqliteHistory:
                 )
                 return
 
-    def _bands(self, start: float, end: float, wanted: int, oldest: list[float]) -> list[Band]:
+    def _bands(
+        self, start: float, end: float, wanted: int, oldest: list[float]
+    ) -> list[HistoryBand]:
         """Those of level `wanted`, with wider ones before its first and finer after its last."""
-        bands, covered = list[Band](), 0
+        bands, covered = list[HistoryBand](), 0
         for level in reversed(range(len(WIDTHS_S))):
             limit = oldest[level - 1] if level > wanted else math.inf
             these = "first >= ? AND first < ?"
             in_range = f"{these} AND end >= ? AND start <= ?"
             rows = self._select("start, end, records", level, in_range, covered, limit, start, end)
-            bands += (Band(*row) for row in rows)
+            bands += (HistoryBand(*row) for row in rows)
             last = self._select(
                 "stop", level, f"{these} ORDER BY first DESC LIMIT 1", covered, limit
             )
             covered = last[0][0] if last else covered
         return bands
 
-    def _newest(self) -> _Newest | None:
+    def _newest(self) -> _NewestWindow | None:
         rows = self._select("stop, end, sample_time", 0, "1 ORDER BY first DESC LIMIT 1")
-        return _Newest(*rows[0]) if rows else None
+        return _NewestWindow(*rows[0]) if rows else None
 
     def _oldest(self, level: int) -> float:
         """The number of the first window that a level still covers."""
@@ -175,7 +183,7 @@ class SqliteHistory:
         return self._db.execute(query, (self._rig, level, *values)).fetchall()
 
     def _insert(
-        self, level: int, first: int, stop: int, band: Band, sample_time: float | None = None
+        self, level: int, first: int, stop: int, band: HistoryBand, sample_time: float | None = None
     ) -> None:
         row = self._rig, level, first, stop, sample_time, *band
         self._db.execute("INSERT INTO bands VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -183,7 +191,7 @@ class SqliteHistory:
     # Alerts and baselines
 
     def _add_to_period(
-        self, event: AlertEvent | BaselineEvent, received: float, newest: _Newest | None
+        self, event: AlertEvent | BaselineEvent, received: float, newest: _NewestWindow | None
     ) -> None:
         time = event.time
         if newest:
@@ -208,7 +216,7 @@ class SqliteHistory:
                 (self._rig, key == "baseline", KEPT_PERIODS),
             )
 
-    def _periods(self, start: float, end: float) -> list[Period]:
+    def _periods(self, start: float, end: float) -> list[EventPeriod]:
         rows = self._db.execute(
             "SELECT start, end, event, acknowledged FROM periods "
             "WHERE rig = ? AND start <= ? AND (end IS NULL OR end >= ?) ORDER BY start, rowid",
@@ -217,5 +225,7 @@ class SqliteHistory:
         return [_period(*row) for row in rows]
 
 
-def _period(start: float, end: float | None, event: bytes, acknowledged: float | None) -> Period:
-    return Period(start, end, msgspec.json.decode(event), acknowledged)
+def _period(
+    start: float, end: float | None, event: bytes, acknowledged: float | None
+) -> EventPeriod:
+    return EventPeriod(start, end, msgspec.json.decode(event), acknowledged)
