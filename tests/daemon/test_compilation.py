@@ -1,11 +1,15 @@
 """A wait for the compiler is explained, and only a real one."""
 
+import threading
+
 import click
 import numba
 from click.testing import CliRunner
 
 from rigwatch.cli.output import say_when_compiling
+from rigwatch.core.monitor import Monitor
 from rigwatch.io.compilation import COMPILING
+from tests.daemon.harness import Peer, blocks_of, payloads
 from tests.daemon.inline import InlineShard
 from tests.servers import wait_for
 
@@ -23,9 +27,21 @@ def test_a_command_says_so_once_and_not_when_the_code_is_ready():
     assert (second.stdout, second.stderr) == ("3\n", "")
 
 
-def test_a_shard_says_so_for_as_long_as_it_lasts(tmp_path, mosquitto, capsys):
-    with InlineShard(tmp_path, mosquitto, {"press": {}}) as shard:
+def test_a_shard_says_so_and_still_shows_its_rigs(tmp_path, mosquitto, monkeypatch, capsys):
+    compiled = threading.Event()
+
+    def feed(monitor, block):
         with numba.core.event.trigger_event("numba:compile"):
-            wait_for(lambda: shard.ask("compiling"))
-        assert not shard.ask("compiling")
+            compiled.wait(120)
+        return []
+
+    monkeypatch.setattr(Monitor, "feed", feed)
+    monkeypatch.setattr("rigwatch.daemon.shard.SIGNALS_S", 0.01)
+    messages = payloads(blocks_of(1))
+    with InlineShard(tmp_path, mosquitto, {"press": {}}) as shard, Peer(mosquitto) as peer:
+        peer.send("press", messages)
+        wait_for(lambda: shard.ask("compiling"))
+        assert shard.ask("detail", "press").summary.name == "press" and shard.ask("compiling")
+        compiled.set()
+        wait_for(lambda: not shard.ask("compiling"))
     assert COMPILING in capsys.readouterr().err

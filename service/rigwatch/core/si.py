@@ -37,7 +37,7 @@ def in_si(event: AnyEvent) -> AnyEvent:
 
 
 def _detectable_in_si(event: BaselineEvent, location: str, term: str) -> float:
-    equation, size = event.equations[location], event.detectable[location][term]
-    if not equation.units or not equation.is_convertible:
+    equation, size = event.equations.get(location), event.detectable[location][term]
+    if not equation or not equation.units or not equation.is_convertible:
         return size
     return equation.conversion(term)(size)

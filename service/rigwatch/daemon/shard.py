@@ -37,6 +37,8 @@ FULL_BYTES = 1_000_000
 FAR_BEHIND_S = 60.0
 # Messages that were held back or dropped this recently are taken to be so still.
 RECENT_S = 2.0
+# A rig's view goes without its signals if fitting holds them for longer, as while it compiles.
+SIGNALS_S = 2.0
 HELD_BACK = (
     "Its messages wait at the broker, because the disk is nearly full and fitting is behind. "
     "Make room on the disk."
@@ -171,7 +173,9 @@ class Shard:
 
     async def detail(self, rig: str) -> RigDetail:
         live = self._live(rig)
-        signals = await self._fitter.recent(rig)
+        signals = None
+        with suppress(TimeoutError):
+            signals = await asyncio.wait_for(self._fitter.recent(rig), SIGNALS_S)
         with self._store.transaction():
             alerts = self._store.resolved_alerts(rig, MAX_ALERTS)
             retired = self._store.retired_baselines(rig, MAX_RETIRED)
