@@ -18,7 +18,8 @@ import pytest
 def take_out(module, name, value):
     """Set a constant in its module and in those that import it, in this process."""
     old = getattr(import_module(f"rigwatch.core.{module}"), name)
-    spaces = [vars(each) for key, each in sys.modules.items() if key.startswith("rigwatch.")]
+    ours = ("rigwatch.", "tests.")
+    spaces = [vars(each) for key, each in sys.modules.items() if key.startswith(ours)]
     for space in (each for each in spaces if each.get(name) is old):
         space[name] = value
         loops = [each for each in space.values() if getattr(each, "py_func", None)]
