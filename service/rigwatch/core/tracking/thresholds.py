@@ -5,8 +5,8 @@
 SIGMAS = 6.0
 RELEASE_SIGMAS = 3.0
 HELD_NATS = RELEASE_SIGMAS**2 / 2
-# Its size is measured again when every window of some windows' length is this far from it.
-RESIZE_SIGMAS, RESIZE_WINDOWS = 4.0, 2
+# Its size is measured again when every window of some windows' length is that far from it.
+RESIZE_WINDOWS = 2
 
 # Size. Between excitations the healthy EMPS axis moves 1% in mass and 4% in viscous friction,
 # and Silverbox's offset wanders by 1.5% of its force.
@@ -19,8 +19,6 @@ LEAST_NEW_SHARE = 0.005  # for what a new term adds beyond the others
 LEAST_OVER_MISFIT = 2.0
 # But a poor equation must still show a gross change.
 MOST_MISFIT_SHARE = 0.2
-# For a gain, zero, delay or given mass: a smaller one may only be fitting a real rig's misfit.
-LEAST_PERTURBATIONS = 5
 CRITICAL_OVER_LEAST = 10.0
 # Less than this share of a term is left when it has vanished.
 VANISHED_SHARE = 0.1
@@ -69,8 +67,8 @@ SLOW_SLACK, SLOW_SUM = 1.0, 8.0
 SLOW_MEMORY = 32
 FEWEST_POOLED, MOST_POOLED = 3, 64
 # A pool is judged by today's prior, so it begins again if a window in it lay further beyond the
-# baseline's temperatures than this many times today's distance, and these degrees.
-POOLED_UNSEEN, POOLED_DEGREES = 1.2, 0.25
+# baseline's temperatures than today's does, by these degrees.
+POOLED_DEGREES = 0.25
 
 # Spikes in a window, beyond the baseline's, that make a sensor faulty. Fewer are only mended.
 MANY_SPIKES = 8

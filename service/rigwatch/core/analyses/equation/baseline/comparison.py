@@ -32,9 +32,6 @@ from rigwatch.core.tracking import thresholds
 from rigwatch.core.tracking.symptoms import ChannelLevels
 from rigwatch.core.tracking.temperature import TemperatureRange
 
-# Plain rows overlap, so that about this many of them carry one independent value.
-OVERLAP = 2.0
-
 
 @dataclass(frozen=True)
 class LinkBaseline:
@@ -326,7 +323,7 @@ def _regress_kinematic(
         energy = max(plain[signal, signal] - centre**2 * rows, 1e-300)
         share = (plain[kinematic, signal] - mean * centre * rows) / energy
         rest = max(plain[kinematic, kinematic] - mean**2 * rows - share**2 * energy, 0.0)
-        std = np.sqrt(OVERLAP * rest) / rows
+        std = np.sqrt(rest) / rows
         out[0, at], out[0, at + 1] = share, mean
         out[1, at], out[1, at + 1] = std * np.sqrt(rows / energy), std
 

@@ -150,7 +150,7 @@ def _moved(
     """The columns whose change is clearly no longer of its size, or no longer critical."""
     for column, change in diagnosis.changes.items():
         size, std = sizes[column], stds[column]
-        is_far = abs(size - change.size) > thresholds.RESIZE_SIGMAS * std
+        is_far = abs(size - change.size) > thresholds.RELEASE_SIGMAS * std
         eased = change.critical and not comparator.is_critical(
             column, abs(size) + thresholds.RELEASE_SIGMAS * std
         )

@@ -255,8 +255,6 @@ class FaultIsolator:
         gains = {each: self._gain(each, start, errors) for each in unused}
         for each in sorted(unused, key=lambda each: -gains[each])[:SHORTLIST]:
             fitted = self._fitted(each, start)
-            if abs(each.value(fitted)) < thresholds.LEAST_PERTURBATIONS * each.perturbation:
-                continue
             trial = self._judge(fitted)
             # A slight delay of the velocity mimics damping, but parts it from the displacement.
             if np.any(

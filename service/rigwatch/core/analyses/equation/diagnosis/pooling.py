@@ -61,7 +61,7 @@ class DriftPool:
         """
         # What an unseen temperature did is not known, so it cannot be taken out of the pool.
         unseen = abs(comparator.beyond(temperature))
-        if self.unseen > thresholds.POOLED_UNSEEN * unseen + thresholds.POOLED_DEGREES:
+        if self.unseen > unseen + thresholds.POOLED_DEGREES:
             self.pool, self.pooled = None, 0
         self.unseen = max(self.unseen, unseen) if self.pool else unseen
         # Bring the window to the baseline's temperature, so that all can be pooled.
@@ -112,8 +112,7 @@ def _pooled_diagnoses(
         size = each.value(held.corrections)
         step = comparison.evidence.along(taken + taken[load] * accepted, held.diagnosis.changes)
         costs = {-size: 0.0} if size else {}
-        if abs(size + step) >= thresholds.LEAST_PERTURBATIONS * each.perturbation:
-            costs[step] = comparator.sigmas**2 / 2 + each.cost
+        costs[step] = comparator.sigmas**2 / 2 + each.cost
         for by, cost in costs.items():
             moved = each.moved(held.corrections, by), pool.without(load, by * taken)
             trials.append((*moved, cost - thresholds.HELD_NATS * bool(size)))

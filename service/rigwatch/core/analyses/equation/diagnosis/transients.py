@@ -29,8 +29,6 @@ SWITCH_NATS = thresholds.SIGMAS**2 / 2
 # The first guess of the two variances comes from blocks of so many rows.
 BLOCK = 16
 REFITS = 3
-# Fewer rows than this for each of a link's columns cannot tell its terms apart.
-ROWS_PER_COLUMN = 1.5
 # A row errs if any of its samples does, so only those a whole reach inside a burst's rows are
 # sure. But a row's weights taper, and a short burst may need the rest.
 TRIMS = 1.0, 0.75, 0.5
@@ -81,7 +79,7 @@ def straddles(isolator: FaultIsolator, found: Explanation) -> bool:
 
 def _named(isolator: FaultIsolator, stretches: Sequence[_Stretch]) -> Explanation | None:
     for trim in TRIMS:
-        if _has_rows(bursts := _bursts(isolator, stretches, trim)):
+        if (bursts := _bursts(isolator, stretches, trim)).runs:
             found = bursts.diagnose()
             if found.symptoms:
                 symptoms = _sure_symptoms(bursts, found.symptoms)
@@ -98,12 +96,7 @@ def _sure_symptoms(isolator: FaultIsolator, symptoms: dict[str, str]) -> dict[st
 
 
 def _is_unchanged(isolator: FaultIsolator) -> bool:
-    return _has_rows(isolator) and isolator.shows(isolator.earlier)
-
-
-def _has_rows(isolator: FaultIsolator) -> bool:
-    widest = max(link.width for link in isolator.builder.model.links)
-    return isolator.builder.rows_in(isolator.runs) >= ROWS_PER_COLUMN * widest
+    return bool(isolator.runs) and isolator.shows(isolator.earlier)
 
 
 def _bursts(isolator: FaultIsolator, stretches: Iterable[_Stretch], trim: float) -> FaultIsolator:
