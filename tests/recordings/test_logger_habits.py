@@ -84,6 +84,17 @@ def test_a_slow_channel_is_streamed_across_chunks_and_gaps(tmp_path, monkeypatch
     np.testing.assert_allclose(force[known], exact["force"][rows[known]], atol=0.1)
 
 
+def test_a_true_staircase_is_kept_when_told_and_as_the_drive_of_a_free_run():
+    steps = filled(CLEAN["displacement"], "repeated", 4)
+    (block,), warnings = read(
+        CLEAN | {"displacement": steps}, channels={"displacement": {"rate": 1000}}
+    )
+    np.testing.assert_array_equal(block.channels["displacement"], steps)
+    assert not warnings
+    run = rigwatch.identify(CLEAN).simulate({"force": 1e4 * steps}, rate=1000)
+    assert len(run.time) == len(steps) and not run.diverged
+
+
 NOT_SLOW = {
     "a coarse sensor": np.round(CLEAN["displacement"], 3),
     "an encoder on a ramp": np.floor(ROWS / 4) * 1e-6,

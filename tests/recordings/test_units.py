@@ -151,11 +151,10 @@ def test_value_stays_in_the_units_of_the_file_and_people_read_si(tmp_path):
     assert ["a", "2", "0", "kg"] in [line.split()[:4] for line in text.splitlines()]
     assert "the mass is taken in the recording's own unit, of 1e+06 kg, so 2e-06 is 2 kg" in text
     assert "2 kg" in (tmp_path / "page.html").read_text()
-    figure = rigwatch.identify(path).plot("displacement")
-    assert (figure.layout.xaxis.title.text, figure.layout.yaxis.title.text) == (
-        "x (m)",
-        "force (N)",
-    )
+    found = rigwatch.identify(path)
+    figure, phase = found.plot("displacement"), found.plot("phase")
+    axes = (figure.layout.xaxis, figure.layout.yaxis, phase.layout.yaxis)
+    assert [axis.title.text.split()[-1] for axis in axes] == ["(m)", "(N)", "(m/s)"]
     assert np.polyfit(figure.data[1].x, figure.data[1].y, 1)[0] == pytest.approx(2e4, rel=0.01)
 
 
@@ -190,6 +189,30 @@ def test_a_scale_voids_the_heading_and_an_unknown_unit_is_said(tmp_path):
     run = CliRunner().invoke(main, ["identify", str(path), "--unit", "force=mm"])
     assert run.exit_code == 2
     assert "the unit of force, 'mm', is no known unit of force" in run.output
+
+
+@pytest.mark.parametrize(
+    ("below", "size", "warning"),
+    [("Sensor 7", 1e3, ""), ("kN", 1e3, ""), ("lbf", None, "force is given both in lbf and in KN")],
+)
+def test_a_unit_in_the_heading_and_another_row_below_it(tmp_path, below, size, warning):
+    path = write_headed(tmp_path / "run.csv", in_units(MM_KN), MM_KN)
+    path.write_text(path.read_text().replace("\n", f"\ns,mm,{below}\n", 1))
+    read_recording(path, log=(log := ReadLog()))
+    assert (log.units["force"] and log.units["force"].factor) == size
+    assert "".join(log.warnings).partition(",")[0] == warning
+
+
+def test_files_that_are_replayed_as_one_take_the_units_of_the_first(tmp_path):
+    paths = []
+    for start, units in enumerate([MM_KN, {"displacement": "in", "force": "lbf"}]):
+        columns = in_units(units, time=TIME + 10 * start)
+        paths.append(str(write_headed(tmp_path / f"{start}.csv", columns, units)))
+    run = CliRunner().invoke(main, ["replay", *paths, "--join", "--json", "--window", "2"])
+    windows = [e for e in map(json.loads, run.stdout.splitlines()) if e.get("equations")]
+    assert windows[-1]["time"] > 10
+    assert windows[-1]["equations"]["0-1"]["terms"]["x"]["value"] == pytest.approx(0.02, rel=0.01)
+    assert si_values(windows[-1]) == pytest.approx(TRUTH, rel=0.02)
 
 
 def test_with_no_force_the_mass_is_in_kg():

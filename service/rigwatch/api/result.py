@@ -191,8 +191,8 @@ class Result:
         if not (used := [name for name in named if quantity_of(name) in ("force", *BASES)]):
             raise InputError("simulate needs a drive by name: force, force_2 or base_acceleration")
         table = {name: named[name] for name in named if name in used or name in ("time", "rate")}
-        # A recording must have a motion, so a drive stands in for one. The run does not read it.
-        table["displacement"] = named[used[0]]
+        # A recording must have a motion, though the run does not read it.
+        table["displacement"] = np.zeros(np.shape(named[used[0]]))
         block, *more = blocks_of(table, settings_of({"rate": rate}))
         if more or not all(np.isfinite(each).all() for each in block.channels.values()):
             raise InputError("a free run needs drives with no gaps")

@@ -35,7 +35,13 @@ def _conversions(equation: Equation) -> dict[str, Conversion]:
     motions = {quantity: units.motion(quantity) for quantity in MOTIONS}
     return {
         **motions,
-        **dict(zip("xv", motions.values(), strict=False)),
+        "displacement x": motions["displacement"],
+        "velocity v": motions["velocity"],
         **dict.fromkeys(("force", "restoring force", "dz/dt"), equation.conversion(OFFSET)),
         "gap": motions["displacement"],
+        **{
+            key: units.parameter(name, key)
+            for name, term in equation.terms.items()
+            for key in term.parameters
+        },
     }

@@ -29,26 +29,36 @@ class ReadLog:
     units: Units = field(default_factory=dict)
 
 
-def apply_units(written: Mapping[str, str], source: SourceSettings, log: ReadLog) -> SourceSettings:
+def apply_units(
+    written: Mapping[str, Sequence[str]], source: SourceSettings, log: ReadLog
+) -> SourceSettings:
     """`source` with the unit of each channel, given those that are `written` in the file."""
     units: Units = {}
     causes = {}
-    for name, text in written.items():
+    is_any_written = False
+    for name, texts in written.items():
         if not kind_of(name):
             continue
         settings = source.channels.get(name, ChannelSettings())
         # A scale of -1 only turns the sensor round.
         is_void = abs(settings.scale) != 1
-        units[name] = parse_unit(settings.unit or ("" if is_void else text), name)
-        if not units[name] and text.strip("-") and not is_void:
-            causes[name] = f"{name} is in {text!r}, which is no known unit of {quantity_of(name)}"
-        elif not units[name] and name != "temperature":
+        texts = [settings.unit] if settings.unit else [] if is_void else texts
+        known = [unit for text in texts if (unit := parse_unit(text, name))]
+        is_clear = known and all(map(known[0].agrees_with, known))
+        units[name] = known[0] if is_clear else None
+        is_any_written |= bool(texts) and not (name == "temperature" and is_clear)
+        if known and not is_clear:
+            causes[name] = f"{name} is given both in {' and in '.join(texts)}"
+        elif texts and not known:
+            causes[name] = (
+                f"{name} is in {texts[0]!r}, which is no known unit of {quantity_of(name)}"
+            )
+        elif not texts and name != "temperature":
             causes[name] = f"{name} has {'a scale, and so ' * is_void}no unit"
     _check_convertible(list(units.items()))
-    is_any_known = any(unit for name, unit in units.items() if name != "temperature")
     for name, cause in causes.items():
         # Where no unit is written at all, the result says so once, and it is no warning.
-        if is_any_known or "known" in cause:
+        if is_any_written:
             result = "it is taken as °C" if name == "temperature" else "no value is given in SI"
             log.warnings.append(f"{cause}, so {result}; to state it, give --unit {name}=UNIT")
     source = source.with_units(units)

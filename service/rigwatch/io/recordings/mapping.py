@@ -33,17 +33,23 @@ class FileColumn(Column):
         """The column's name in messages."""
         return self.name or f"#{self.number}"
 
+    @property
+    def written_units(self) -> list[str]:
+        """What the file gives as the column's unit, both apart from its heading and in it."""
+        texts = dict.fromkeys((self.unit, _unit_in_heading(self.name)))
+        return [text for text in texts if text.strip("-")]
+
     def wrong_content_error(self, wanted: str) -> InputError:
         """The error for a column that holds something other than `wanted`."""
         example = f" (one cell is {self.example!r})" if self.example else ""
         return InputError(f"column {self.label} does not hold {wanted}{example}")
 
 
-def _unit_as_written(column: Column) -> str:
-    """The unit that the file states for a column, apart or in its heading, in its own spelling."""
-    unit = split_heading(column.name)[1]
-    spelt = re.findall(re.escape(unit), column.name, re.IGNORECASE)
-    return column.unit or (spelt[-1] if spelt else unit)
+def _unit_in_heading(heading: str) -> str:
+    """In its own spelling, since letter case tells mN from MN."""
+    unit = split_heading(heading)[1]
+    spelt = re.findall(re.escape(unit), heading, re.IGNORECASE)
+    return str(spelt[-1]) if spelt else unit
 
 
 class ColumnMapper:
@@ -54,7 +60,7 @@ class ColumnMapper:
         self.columns: list[FileColumn] = []
         for index, table in enumerate(tables):
             for position, column in enumerate(table.columns):
-                fields = asdict(replace(column, unit=_unit_as_written(column)))
+                fields = asdict(replace(column, unit=column.unit or _unit_in_heading(column.name)))
                 number = len(self.columns) + 1
                 self.columns.append(
                     FileColumn(**fields, table=index, position=position, number=number)

@@ -159,7 +159,7 @@ def _tables_to_blocks(
     channels = mapper.channels()
     notes = [mapper.unused_force_warning(channels), *(each.note for each in channels.values())]
     log.warnings += filter(None, [*notes, mapper.reference_warning(channels)])
-    source = apply_units({name: column.unit for name, column in channels.items()}, source, log)
+    source = apply_units({name: c.written_units for name, c in channels.items()}, source, log)
     source = source if convert else source.with_units({})
     readers = []
     for number in dict.fromkeys(column.table for column in channels.values()):

@@ -181,7 +181,11 @@ class TableReader:
         done = 0.2 if self.time and self._cached is None else 0.0
         runs = self._runs(lambda share: progress(done * share))
         for name, found in self._found_slow.items():
-            self._warn(self._slow_channel_warning(name, found, runs[0].rate))
+            stated = self._source.channels.get(name)
+            if stated and stated.rate and abs(stated.rate / runs[0].rate - 1) < _RATE_TOLERANCE:
+                self.slow.pop(name, None)  # The user says that every row is a reading.
+            else:
+                self._warn(self._slow_channel_warning(name, found, runs[0].rate))
         last: dict[str, Block] = {}
         for block in self._blocks(runs, lambda share: progress(done + (1 - done) * share)):
             fast = {name: each for name, each in block.channels.items() if name not in self.slow}
