@@ -52,7 +52,10 @@ class WindowEvent:
     def to_json(self) -> Json:
         return {
             "event": "window",
-            **_present(replace(self, temperature=None)),
+            "rig": self.rig,
+            "time": self.time,
+            "status": self.status,
+            **({} if self.reason is None else {"reason": self.reason}),
             "equations": {location: each.to_json() for location, each in self.equations.items()},
             "modes": [each.to_json() for each in self.modes or modes_of(self.equations)],
             "tones": [each.to_json() for each in self.tones],

@@ -220,8 +220,10 @@ class Monitor:
                 continue
             assessment = self._with_units(self._assess(number, time), number)
             others = self._act_on(assessment, time)
-            temperature = state.timeline.mean_temperature(number)
-            state.latest = window = replace(self._with_verdict(assessment), temperature=temperature)
+            window = self._with_verdict(assessment)
+            if (temperature := state.timeline.mean_temperature(number)) is not None:
+                window = replace(window, temperature=temperature)
+            state.latest = window
             state.used = number if self.is_usable(window) else state.used
             events += [window, *others]
         return events
@@ -256,7 +258,8 @@ class Monitor:
         state, window, baseline = self._state, assessment.window, assessment.baseline
         state.phase = next_phase(state.phase, assessment.trigger)
         state.restart_reason = assessment.restart_reason or state.restart_reason
-        if window.has_estimates and state.phase is not Phase.DIAGNOSING:
+        has_limits = self.settings.limits or not state.limits.is_idle
+        if has_limits and window.has_estimates and state.phase is not Phase.DIAGNOSING:
             since = time - self.settings.window
             broken = list(broken_limits(self.settings.limits, window, state.limits, since))
             state.limits.update(broken, state.timeline.hops)

@@ -64,6 +64,8 @@ def modes_of(equations: Mapping[str, Equation]) -> tuple[Mode, ...]:
     With mass-normalised shapes φ and their differences δ across the links, ω² = Σ k δ² and
     2ζω = Σ c δ². The standard errors take those of the coefficients as independent.
     """
+    if len(equations) == 1 and (only := equations.get(link_location(0))):
+        return _mode_of_one_mass(only)
     count = sum(not is_law(location) for location in equations)
     links = [equations.get(link_location(level)) for level in range(count)]
     table = np.zeros((3, 2, count))
@@ -96,3 +98,18 @@ def modes_of(equations: Mapping[str, Equation]) -> tuple[Mode, ...]:
             )
         )
     return tuple(modes)
+
+
+def _mode_of_one_mass(equation: Equation) -> tuple[Mode, ...]:
+    """The same in closed form, as every window needs it: ω² = k / m and 2ζω = c / m."""
+    mass, damping, stiffness = map(equation.terms.get, "avx")
+    if not (mass and stiffness and mass.value > 0 and 0 < stiffness.value / mass.value < math.inf):
+        return ()
+    omega = math.sqrt(stiffness.value / mass.value)
+    share = math.hypot(stiffness.std / stiffness.value, mass.std / mass.value) / 2
+    critical = 2 * omega * mass.value
+    ratio, std = (damping.value / critical, damping.std / critical) if damping else (0.0, 0.0)
+    hertz = omega / math.tau
+    return (
+        Mode(hertz, share * hertz, ratio, math.hypot(std, share * ratio), {"displacement": 1.0}),
+    )

@@ -171,9 +171,12 @@ class Timeline:
 
     def mean_temperature(self, number: int) -> float | None:
         """Of the window that hop `number` ends, or None if it has no reading."""
-        sums = [self.temperature_sum(number - back) for back in range(self.hops)]
-        count = sum(count for _, count in sums)
-        return sum(total for total, _ in sums) / count if count else None
+        kept, total, count = self.grid.kept, 0.0, 0
+        for each in range(number, number - self.hops, -1):
+            if each in kept and "temperature" in kept[each].channels:
+                part, readings = self.temperature_sum(each)
+                total, count = total + part, count + readings
+        return total / count if count else None
 
     def stretches(self, after: int) -> list[tuple[int, int]]:
         """The first and stop index of each run of kept hops later than hop `after`."""
@@ -263,6 +266,10 @@ class Timeline:
     def _fill(self, hop: HopSamples, there: slice, values: dict[str, Array]) -> None:
         """Two values for one instant cancel, so that the order of arrival decides nothing."""
         had = hop.arrived[there]
+        if not hop.channels and len(had) == len(hop.arrived) and not had.any():
+            hop.channels = {name: np.array(new, float) for name, new in values.items()}
+            had.fill(True)
+            return
         repeats = int(np.count_nonzero(had))
         differs = _differs(hop, there, values) & had if repeats else None
         for name, new in values.items():

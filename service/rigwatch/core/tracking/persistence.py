@@ -23,8 +23,15 @@ class PersistenceFilter:
     counted: list[str] = field(default_factory=list)
     tracker: FindingTracker = field(default_factory=FindingTracker)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing has been found lately."""
+        return not (self.streaks or self.tracker.tracks)
+
     def update(self, made: Sequence[Finding], hops: int) -> bool:
         """Return whether the findings that are `held` have changed."""
+        if not made and self.is_idle:
+            return False
         now, brief = {each.subject: each for each in made}, []
         for subject in dict.fromkeys([*self.streaks, *now]):
             streak = self.streaks.get(subject, 0)
