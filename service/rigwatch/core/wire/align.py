@@ -17,7 +17,6 @@ MAX_BLOCK_SAMPLES = 16_384
 MAX_HELD_SEGMENTS = 2_000  # of one channel
 # A channel this much slower than the fastest gives no output where it alone has samples.
 MAX_RATE_RATIO = 16
-MAX_LATE_SECONDS = 300.0  # of late samples in a row, after which alignment starts again
 
 
 @dataclass(slots=True)
@@ -30,7 +29,6 @@ class AlignerState:
     next_index: int = 0  # on that grid, of the next sample to be output
     output_end: float = -math.inf
     longest_block: float = 0.0  # in seconds
-    late_seconds: float = 0.0  # of samples in a row that came after their instants were output
     clock_offset: float = 0.0  # device time − the time of the latest output
     temperature: ZeroOrderHold | None = None
 
@@ -127,7 +125,6 @@ class Aligner:
             any(each.rate != block.rate or deadline < each.latest_start for each in buffers)
             or not all(each.keeps_order(start, clock_offset) for each in buffers)
             or (state.reference is not None and block.rate > state.buffers[state.reference].rate)
-            or state.late_seconds > MAX_LATE_SECONDS
         )
 
     def _restart(self) -> list[Block]:
@@ -147,10 +144,8 @@ class Aligner:
             conflicting = buffer.add(start, clock_offset, values)
         delay = max(self._delays.get(name, 0.0) for name in block.channels)
         if start + clock_offset + seconds - delay <= state.output_end + 0.5 / block.rate:
-            state.late_seconds += seconds
             tally(self.dropped, "late", len(block))
         else:
-            state.late_seconds = 0.0
             tally(self.dropped, "conflicting", conflicting)
 
     def _timed_out_until(self) -> float:

@@ -48,13 +48,9 @@ class ClockOffsetEstimator:
             self.level, mean_absolute_error=self.mean_absolute_error, restarts=self.restarts + 1
         )
 
-    def expect_step(self) -> None:
-        """Take the next outlier for a step, as one is likely after a gap."""
-        self.outliers = OUTLIERS_FOR_STEP - 1
-
     def add(self, time: float, offset: float) -> None:
         error = abs(offset - self.at(time))
-        if self._knows_scatter and error > 8 * self.mean_absolute_error + 2e-6:
+        if self._knows_scatter and error > 8 * self.mean_absolute_error:
             self.outliers += 1
             if self.outliers < OUTLIERS_FOR_STEP:
                 return
@@ -63,14 +59,12 @@ class ClockOffsetEstimator:
         self.points = min(self.points + 1, MEMORY)
         gain = 1 / self.points
         if self.points > 1:
-            self.mean_absolute_error += max(gain, 0.02) * (error - self.mean_absolute_error)
+            self.mean_absolute_error += gain * (error - self.mean_absolute_error)
         dt, dy = time - self.mean_time, offset - self.mean_offset
         self.mean_time += gain * dt
         self.mean_offset += gain * dy
         self.variance = (1 - gain) * (self.variance + gain * dt * dt)
         self.covariance = (1 - gain) * (self.covariance + gain * dt * dy)
-        self.slope = (
-            max(-0.05, min(0.05, self.covariance / self.variance)) if self.variance else 0.0
-        )
+        self.slope = self.covariance / self.variance if self.variance else 0.0
         self.level = self.mean_offset + self.slope * (time - self.mean_time)
         self.latest_time = time

@@ -56,15 +56,15 @@ class CoarseStampSequencer:
             stamp = float(np.float32(stamp))
         step, self.stamp = stamp - self.stamp, stamp
         time = packet.time + (stamp - packet.stamp)
-        is_transition = 0 < step < 1.5 * resolution
-        is_jump = bool(step) and not is_transition
+        is_transition, is_set_back = step > 0, step < 0
         pause, self.last_arrival = received - (self.last_arrival or received), float(received)
         if not (self.pending or can_wait_for_transition(resolution, self.wait)):
-            if is_jump or pause > self.wait + 2 * packet.seconds:
+            if is_set_back or pause > self.wait + 2 * packet.seconds:
                 self._leave_gap(packet, time)
             return self._output_at_once(packet, time if is_transition else None, dropped)
-        capacity = min(MAX_HELD_SAMPLES, (self.wait + 4 * resolution) * self.rate)
-        placed = self.flush(dropped) if is_jump or self.pending_samples > capacity else []
+        placed = (
+            self.flush(dropped) if is_set_back or self.pending_samples > MAX_HELD_SAMPLES else []
+        )
         if self.residual_range is None:
             if not is_transition:  # Any number of packets with this stamp may have been missed.
                 tally(dropped, "unplaced", packet.samples)

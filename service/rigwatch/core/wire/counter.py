@@ -8,7 +8,6 @@ A *run* lasts from one restart of the counter to the next. Within a run,
 
 import math
 from dataclasses import dataclass, field
-from statistics import median
 
 from rigwatch.core.samples import Block, Tally, tally
 from rigwatch.core.wire.limits import MAX_TIME
@@ -16,8 +15,7 @@ from rigwatch.core.wire.packets import MAX_REORDERED_MESSAGES, ClockJumpDetector
 
 COUNTS_REMEMBERED = 128
 MAX_LATE_MESSAGES = 32  # a count further behind its stream than this belongs to a restart
-# In seconds: the gap that is left at a restart, and the least jump of a stamp that shows one.
-MIN_PAUSE = 1.0
+MIN_PAUSE = 1.0  # seconds: the least jump of a stamp against the count that shows a pause
 
 
 @dataclass(slots=True)
@@ -48,16 +46,11 @@ class CounterSequencer:
 
     counts: str  # as in `PayloadSettings`
     wait: float
-    runs: list[CounterRun] = field(default_factory=list)  # the newest, and for a while the last
+    runs: list[CounterRun] = field(default_factory=list)  # the last two
     jumps: dict[int, ClockJumpDetector] = field(default_factory=dict)  # by stream
-    recent_offsets: list[float] = field(default_factory=list)
+    clock_offset: float = 0.0  # device time − sample time, at the latest packet
     # Each stream's latest stamp, with the time and the position of the packet that had it.
     latest_stamps: dict[int, tuple[float, float, float]] = field(default_factory=dict)
-
-    @property
-    def clock_offset(self) -> float:
-        """Device time − sample time, as the median over the last few packets."""
-        return median(self.recent_offsets) if self.recent_offsets else 0.0
 
     def place(self, stream: int, packet: Packet, received: float, dropped: Tally) -> list[Block]:
         """Take a packet, and return those whose times are now known."""
@@ -66,7 +59,7 @@ class CounterSequencer:
         if not self.runs:
             self._start_run(packet, received)
         elif self._run_of(stream, packet) is None:
-            if not jump.add(packet, position, self._tolerance(packet), dropped):
+            if not jump.add(packet):
                 return []
             *jump.outliers, packet = sorted(jump.outliers, key=self._position)
             self._follow_jump(stream, jump.outliers[0], received)
@@ -152,7 +145,7 @@ class CounterSequencer:
         start = (received // 1 if math.isnan(packet.time) else packet.time) - self.clock_offset
         for run in self.runs[-1:]:
             end = run.start + run.end_position - run.first_position
-            start = max(start, end + MIN_PAUSE + 2 * packet.seconds)
+            start = max(start, end + 2 * packet.seconds)
         position = self._position(packet)
         self.runs = [*self.runs[-1:], CounterRun(start, position, position)]
 
@@ -167,9 +160,6 @@ class CounterSequencer:
         del progress.recent_counts[:-COUNTS_REMEMBERED]
         run.end_position = max(run.end_position, progress.end_position)
         start = run.start + (position - run.first_position)
-        if run is self.runs[-1]:
-            if stream == min(run.streams) and not math.isnan(packet.time):
-                self.recent_offsets = [*self.recent_offsets[-8:], packet.time - start]
-            if run.end_position - run.first_position > 2 * self._tolerance(packet):
-                del self.runs[:-1]
+        if run is self.runs[-1] and stream == min(run.streams) and not math.isnan(packet.time):
+            self.clock_offset = packet.time - start
         return block_of(start, [packet])

@@ -25,11 +25,11 @@ class ClockDriftCorrector:
         tolerance = max(TOLERANCE_SECONDS, TOLERANCE_SAMPLES / block.rate)
         if abs(step := clock_offset - self.shift) > tolerance:
             self.shift += round(step * block.rate) / block.rate
-            # A short step back is a fast sample clock, which has made more samples than there is
-            # time for. A long one is a clock that was set, which the monitor handles.
-            self.resume_at = self.end + 2 / block.rate if -3 * tolerance < step < 0 else None
+            self.resume_at = self.end + 2 / block.rate if step < 0 else None
         if self.shift:
             block = Block(block.start + self.shift, block.rate, block.channels)
+        # A short step back is a fast sample clock, which has made more samples than there is time
+        # for. A long one is a clock that was set, which the monitor handles.
         if self.resume_at is not None and 0 < self.resume_at - block.start < 4 * tolerance:
             surplus = min(len(block), round((self.resume_at - block.start) * block.rate))
             tally(dropped, "clock_step", surplus)

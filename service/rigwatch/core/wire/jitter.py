@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 from rigwatch.core.wire.packets import Packet
 
 STAMP_ROUNDING = 2e-6  # seconds: the error of two stamps that are rounded to microseconds
-# Seconds. Where a counter shows that no message was lost, a later stamp means a real pause.
-MAX_JITTER = 0.1
 
 
 @dataclass(slots=True)
 class JitterDetector:
     """With exact stamps, a packet starts where another ends, or clearly later.
 
-    A *mismatch* is a packet that starts slightly before such an end, or slightly after it and
+    A *mismatch* is a packet that starts before such an end, or slightly after it and
     between two samples. Three mismatches in 16 packets mean that the stamps are noisy.
     """
 
@@ -33,9 +31,9 @@ class JitterDetector:
         tolerance = max(0.1 * period, STAMP_ROUNDING)
         is_slightly_late = 0 < error < max(0.01 * packet.seconds, 0.5 * period)
         is_off_grid = is_slightly_late and abs(math.remainder(error, period)) > tolerance
-        is_slightly_early = tolerance < -error < max(packet.seconds / 2, MAX_JITTER)
+        is_early = error < -tolerance
         # Small errors are left to add up, so that a slow drift shows too.
         nominal_start = start - error if abs(error) < 0.3 * period else start
         self.recent = [*self.recent[-15:], (start, nominal_start + packet.seconds)]
-        self.mismatches = (self.mismatches << 1 | (is_off_grid or is_slightly_early)) & 0xFFFF
+        self.mismatches = (self.mismatches << 1 | (is_off_grid or is_early)) & 0xFFFF
         return self.mismatches.bit_count() >= 3

@@ -95,18 +95,14 @@ class ClockJumpDetector:
     """Tells a jump of a clock or counter from an isolated wrong stamp or count.
 
     It collects the packets that lie far from their stream. `OUTLIERS_FOR_JUMP` of them in a row
-    that lie near each other are a jump. Fewer are dropped as `stray`.
+    are a jump. Fewer are dropped as `stray`.
     """
 
     outliers: list[Packet] = field(default_factory=list)
-    position: float = 0.0  # of the latest outlier, in seconds
 
-    def add(self, packet: Packet, position: float, tolerance: float, dropped: Tally) -> bool:
-        """Keep an outlier, and return whether the stream has jumped to its `position`."""
-        if abs(position - self.position) > tolerance:
-            self.drop(dropped)
+    def add(self, packet: Packet) -> bool:
+        """Keep an outlier, and return whether the stream has jumped."""
         self.outliers.append(packet)
-        self.position = position
         return len(self.outliers) >= OUTLIERS_FOR_JUMP
 
     def take(self) -> list[Packet]:

@@ -6,6 +6,7 @@ its own.
 
 import math
 from dataclasses import dataclass
+from statistics import median
 
 import msgspec
 
@@ -52,11 +53,23 @@ class DecoderState:
     ignored: int
 
 
-def _since_1(fields: str, **added: object) -> RecordSchema:
+def _since_1(fields: str, removed: str = "", **added: object) -> RecordSchema:
     """A record that version 1 had too. A field that has been renamed is written `old>new`."""
     names = [name.rpartition(">") for name in fields.split()]
-    renamed = {old: new for old, _, new in names if old}
-    return RecordSchema(" ".join(new for *_, new in names), {1: migration(renamed, **added)})
+    update = migration({old: new for old, _, new in names if old}, **added)
+
+    def from_1(old: Fields) -> Fields:
+        if removed and removed not in old:
+            raise ValueError(f"missing field {removed}")
+        return update({name: value for name, value in old.items() if name != removed})
+
+    return RecordSchema(" ".join(new for *_, new in names), {1: from_1})
+
+
+def _counter_from_1(old: Fields) -> Fields:
+    """Version 1 held the last few clock offsets, and used their median."""
+    new = migration({"strays": "jumps", "lags": "clock_offset"}, latest_stamps={})(old)
+    return new | {"clock_offset": median(old["lags"] or [0.0])} if "lags" in old else new
 
 
 def _decoder_from_1(old: Fields) -> Fields:
@@ -87,7 +100,7 @@ _FORMAT = SnapshotFormat(
             stamp=math.nan,
             stamp_resolution=0.0,
         ),
-        ClockJumpDetector: _since_1("packets>outliers position"),
+        ClockJumpDetector: _since_1("packets>outliers", removed="position"),
         ChannelMessageJoiner: _since_1("channels wait waiting>pending"),
         ChannelSkewCheck: _since_1("streams stamps shared>shared_fraction"),
         ClockDriftCorrector: _since_1("shift end resume>resume_at"),
@@ -101,8 +114,8 @@ _FORMAT = SnapshotFormat(
             "covariance scatter>mean_absolute_error outliers restarts",
             restarts=0,
         ),
-        CounterSequencer: _since_1(
-            "counts wait runs strays>jumps lags>recent_offsets latest_stamps", latest_stamps={}
+        CounterSequencer: RecordSchema(
+            "counts wait runs jumps clock_offset latest_stamps", {1: _counter_from_1}
         ),
         CounterRun: _since_1("start first>first_position head>end_position tracks>streams"),
         StreamProgress: _since_1(
@@ -122,7 +135,8 @@ _FORMAT = SnapshotFormat(
         ),
         AlignerState: _since_1(
             "epoch lanes>buffers lead>reference cursor>next_index done>output_end "
-            "longest>longest_block late_for>late_seconds lag>clock_offset slow>temperature"
+            "longest>longest_block lag>clock_offset slow>temperature",
+            removed="late_for",
         ),
         ChannelBuffer: _since_1(
             "rate origin latest_start latest_first pieces>segments is_torn>needs_gap"

@@ -14,7 +14,7 @@ UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 STAMPS_REMEMBERED = 4
 INTERVALS_REMEMBERED, INTERVALS_NEEDED = 9, 3
 # Short messages are measured together, so that the rounding of their stamps averages out.
-INTERVAL_SAMPLES, INTERVAL_SECONDS = 32, 0.25
+INTERVAL_SAMPLES = 32
 
 
 @dataclass(slots=True)
@@ -46,8 +46,7 @@ class StampDiagnostics:
             self.repeats, self.repeated_seconds = 0, 0.0
             if self.resolution:
                 self._find_resolution(packet)
-            shortest = min(INTERVAL_SECONDS, INTERVAL_SAMPLES / packet.rate)
-            if not self.intervals or self.interval_seconds >= shortest:
+            if not self.intervals or self.interval_seconds >= INTERVAL_SAMPLES / packet.rate:
                 self._start_interval(packet.stamp, received)
         elif not packet.maybe_duplicate:
             self.repeats += 1
@@ -68,7 +67,7 @@ class StampDiagnostics:
 
     def update_batch(self, stamps: Array, rate: float, received: float) -> None:
         """Take single samples whose stamps are ordinary and never fall, as one interval."""
-        if self.interval_seconds >= min(INTERVAL_SECONDS, INTERVAL_SAMPLES / rate):
+        if self.interval_seconds >= INTERVAL_SAMPLES / rate:
             self._start_interval(float(stamps[0]), received)
         self.interval_seconds += len(stamps) / rate
         recent = stamps[-STAMPS_REMEMBERED * INTERVAL_SAMPLES // 2 :].tolist()
@@ -85,7 +84,7 @@ class StampDiagnostics:
     @property
     def has_stopped(self) -> bool:
         """Whether new samples have kept one stamp for twice its resolution, and for 2 s."""
-        return self.repeats >= 2 and self.repeated_seconds >= 2 * max(1.0, self.resolution)
+        return self.repeated_seconds >= 2 * max(1.0, self.resolution)
 
     def unit_fault(self, unit: str, advice: str) -> str | None:
         """A sentence, if stamps that are read in `unit` do not advance as fast as the samples.
@@ -104,7 +103,7 @@ class StampDiagnostics:
         if ratio > 1 and median((b[2] - a[2]) / b[1] for a, b in pairs) > ratio / 2:
             return None
         found = f"The stamps advance {ratio:.4g} s for each second of samples: is the unit right?"
-        tolerance = min(0.5, 0.05 + 3 * median(abs(each / ratio - 1) for each in ratios))
+        tolerance = 0.05 + 3 * median(abs(each / ratio - 1) for each in ratios)
         for other, per_second in UNITS_PER_SECOND.items():
             if abs(ratio * UNITS_PER_SECOND[unit] / per_second - 1) <= tolerance:
                 return f"{found} {advice.format(other)}"

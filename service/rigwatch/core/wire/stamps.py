@@ -20,9 +20,8 @@ import numpy as np
 
 from rigwatch.core.samples import Tally, tally
 from rigwatch.core.wire.clock_offset import ClockOffsetEstimator
-from rigwatch.core.wire.jitter import MAX_JITTER, JitterDetector
+from rigwatch.core.wire.jitter import JitterDetector
 from rigwatch.core.wire.packets import (
-    MAX_REORDERED_MESSAGES,
     NAN_BYTES,
     BlockWithOffset,
     ClockJumpDetector,
@@ -33,6 +32,8 @@ from rigwatch.core.wire.packets import (
 )
 
 SHORT_PACKET = 8  # samples; the stamps of shorter ones are often coarser than their length
+# Seconds. Where a counter shows that no message was lost, a later stamp means a real pause.
+MAX_JITTER = 0.1
 MAX_PENDING = 128  # packets
 UNCERTAIN_PACKETS = 32  # within which rounded stamps cannot locate a loss or a duplicate
 
@@ -48,7 +49,7 @@ def packets_per_block(packet: Packet) -> int:
 
 def allowed_rise(packet: Packet) -> float:
     """How much the minimum r may rise with one packet, to follow a slow sample clock."""
-    return packet.seconds * min(0.05, 0.003 * packet.samples)
+    return packet.seconds * 0.003 * packet.samples
 
 
 @dataclass(slots=True)
@@ -90,7 +91,7 @@ class StampSequencer:
         if not (is_behind or is_far) and abs(ahead) <= tolerance:
             self._drop_outliers(dropped)
             return self._accept(packet, dropped)
-        if not self.jump.add(packet, packet.time, tolerance, dropped):
+        if not self.jump.add(packet):
             return []
         placed = self._release(dropped, final=True)
         self.newest_time = self.min_residual = self.last_output = None
@@ -109,12 +110,15 @@ class StampSequencer:
     def _is_behind(self, packet: Packet) -> bool:
         """Whether `packet` belongs before those that were output, or its counter has restarted."""
         newest = self.pending[-1] if self.pending else packet
-        if packet.count is not None and newest.count is not None and packet.time > newest.time:
-            fall = newest.count - packet.count
-            if fall > MAX_REORDERED_MESSAGES or (
-                fall >= 0 and any(x.count == packet.count for x in self.pending)
-            ):
-                return True
+        may_have_restarted = (packet.count or 0) <= (
+            newest.count or 0
+        ) and packet.time > newest.time
+        if (
+            may_have_restarted
+            and packet.count is not None
+            and any(x.count == packet.count for x in self.pending)
+        ):
+            return True
         if self.last_output is None:
             return False
         time, count = self.last_output
@@ -190,7 +194,7 @@ class StampSequencer:
         # With no counter, a long wait would let a fast sample clock make up for the loss.
         first, last = self.pending[0], self.pending[-1]
         capacity = 32 if first.count is None and first.samples >= SHORT_PACKET else MAX_PENDING
-        has_waited = len(self.pending) >= 3 and last.time - first.time >= self.wait
+        has_waited = last.time - first.time >= self.wait
         return has_waited or self.needs_gap or is_queue_full(self.pending, capacity)
 
     def _reinstate_duplicate(self, dropped: Tally, *, final: bool) -> bool:
@@ -232,9 +236,8 @@ class StampSequencer:
         self.index += gap
         self.min_residual, self.needs_gap = lowest - gap / self.rate, False
         self.last_output = self.last_output and (self.last_output[0], None)
-        self.offset.expect_step()
         steps = np.abs(np.diff([x for x in residuals[:UNCERTAIN_PACKETS] if x < math.inf]))
-        if first.count is None and len(steps) > 4 and np.median(steps) > first.seconds / 3:
+        if first.count is None and len(steps) and np.median(steps) > first.seconds / 3:
             # Stamps this noisy do not say which of the next few packets came before the loss.
             uncertain = self.pending[:UNCERTAIN_PACKETS]
             del self.pending[:UNCERTAIN_PACKETS]

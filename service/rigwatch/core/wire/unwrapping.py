@@ -1,6 +1,6 @@
 """Unwraps a counter that wraps around: unwrapped count = count + k · modulus.
 
-A fall to about 0 is a wrap or a restart. It is a wrap if its size fits the modulus, and is
+A fall of the count is a wrap or a restart. It is a wrap if its size fits the modulus, and is
 otherwise left in the count, where the sequencer takes it for a restart. A modulus of 8, 16 or
 32 bits is accepted at the first fall. Any other is the size of the previous fall, and so is
 accepted at the second.
@@ -38,7 +38,7 @@ class CounterModulusEstimator:
             self.value, self.is_confirmed = 0, False
         if start > MAX_MODULUS:
             return
-        if end is not None and end <= MAX_MODULUS and start <= WRAP_MARGIN * step:
+        if end is not None and end <= MAX_MODULUS:
             size = end - start
             if size > MAX_REORDERED_MESSAGES * step or (start % step and size in COMMON_MODULI):
                 self._open_fall(self.peak if self._is_behind_peak(end, step) else end, start, step)
@@ -62,7 +62,7 @@ class CounterModulusEstimator:
         common = next((x for x in COMMON_MODULI if 0 <= x - size <= margin), None)
         if common and not 0 <= common - (self.value or math.inf) <= margin:
             self.value, self.is_confirmed = common, False
-        if not self.open_fall or abs(self.open_fall[0] - top) > margin:
+        if not self.open_fall:
             self.open_fall = top, bottom
 
     def _close_fall(self, top: int, bottom: int, step: int) -> None:
