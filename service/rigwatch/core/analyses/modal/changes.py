@@ -23,7 +23,7 @@ WINDOWS_TO_SIZE = 12
 # Frost stiffens a deck, its bearings and its soil, which thaw days after the air does.
 FROST_CELSIUS, THAW_S = 1.0, 7 * 86400.0
 # Windows at new temperatures are learnt once this many at known ones have agreed with the baseline.
-WINDOWS_TO_CONFIRM, MOST_UNCONFIRMED = 3, 2400
+WINDOWS_TO_CONFIRM, FEWEST_UNCONFIRMED, MOST_UNCONFIRMED = 3, 12, 2400
 
 
 @dataclass
@@ -92,6 +92,8 @@ def judge(
 
 def _unseen_temperature(model: FrequencyModel, temperature: float) -> str | None:
     """The reason, if the wider limits at this temperature could hide several least changes."""
+    if not model.beyond(np.array([temperature]))[0]:
+        return None
     widening = model.extrapolation_std(np.array([temperature]))[0]
     if (widening <= detection.least_changes(model)).all():
         return None
@@ -122,7 +124,10 @@ def _confirmed(
 ) -> Change | None:
     assert baseline.model
     rows = recent.rows(slice(detection.onset(baseline.model, recent), None))
-    departure, shares = Departure.of(baseline.model, rows), _shares(baseline, settings.mass)
+    departure, shares = (
+        Departure.of(baseline.model.residuals(rows)),
+        _shares(baseline, settings.mass),
+    )
     located = None if shares is None else detection.locate(departure, shares)
     may_wait = len(rows) < WINDOWS_TO_LOCATE and np.abs(departure.change).max() < CRITICAL
     if may_wait and shares is not None and not located:
@@ -139,7 +144,7 @@ def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings)
     change, model = state.change, baseline.model
     assert change and model
     rows = state.recent.rows(state.recent.times > change.since).rows(slice(-WINDOWS_TO_SIZE, None))
-    now = Departure.of(model, rows)
+    now = Departure.of(model.residuals(rows))
     sigmas = dict(zip(now.modes, np.abs(now.change) / now.stds, strict=True))
     if max(sigmas.values()) > 2 * sigmas.get(change.mode, 0.0):
         change.mode = now.modes[now.clearest]
@@ -198,6 +203,6 @@ def _learn_new_temperatures(
         state.unconfirmed = row.rows(slice(0))
     elif is_new:
         state.unconfirmed = state.unconfirmed.followed_by(row).rows(slice(MOST_UNCONFIRMED))
-    elif state.agreed >= WINDOWS_TO_CONFIRM and len(state.unconfirmed) >= WINDOWS_TO_CONFIRM:
+    elif state.agreed >= WINDOWS_TO_CONFIRM and len(state.unconfirmed) >= FEWEST_UNCONFIRMED:
         baseline.add(state.unconfirmed)
         baseline.model, state.unconfirmed = fit_frequencies(baseline.rows), row.rows(slice(0))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations
+from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations, Residuals
 from rigwatch.core.analyses.modal.response import point_of
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 # How many of the latest windows are tested together. The most extreme of each pool is left out.
 POOLS = (2, 3, 4, 6, 12, 24)
@@ -29,10 +29,10 @@ class Departure:
     covariance: Array
 
     @classmethod
-    def of(cls, model: FrequencyModel, rows: Observations) -> "Departure":
-        mean, covariance = model.mean_residual(rows)
+    def of(cls, residuals: Residuals, rows: slice | Indices = slice(None)) -> "Departure":
+        mean, covariance = residuals.mean(rows)
         modes = np.flatnonzero(np.isfinite(mean))
-        return cls(modes.tolist(), mean[modes], covariance[np.ix_(modes, modes)])
+        return cls(modes.tolist(), mean[modes], covariance[modes][:, modes])
 
     @property
     def statistic(self) -> float:
@@ -67,11 +67,12 @@ def strongest_departure(model: FrequencyModel, recent: Observations) -> tuple[fl
 
     Each pool's most extreme window is left out, so no single wrong window raises an alert.
     """
-    extremity = np.nansum(_scaled_residuals(model, recent) ** 2, axis=1)
+    residuals = model.residuals(recent)
+    extremity = np.nansum(residuals.scaled**2, axis=1)
     strongest = 0.0, Departure([], np.empty(0), np.empty((0, 0)))
     for size in (each for each in POOLS if each <= len(recent)):
         kept = len(recent) - size + np.argsort(extremity[-size:])[:-1]
-        departure = Departure.of(model, recent.rows(kept))
+        departure = Departure.of(residuals, kept)
         if (ratio := departure.statistic / limit(model, len(departure.modes))) > strongest[0]:
             strongest = ratio, departure
     return strongest
@@ -82,23 +83,18 @@ def has_returned(model: FrequencyModel, recent: Observations, change: Array) -> 
 
     Limits that are widened for temperature, or modes that are absent, rule nothing out.
     """
+    residuals = model.residuals(recent)
     for size in (each for each in POOLS[1:] if each <= len(recent)):
-        now = Departure.of(model, recent.rows(slice(-size, None)))
+        now = Departure.of(residuals, slice(-size, None))
         agrees = now.statistic < limit(model, len(now.modes), RETURN_CHANCE)
         if agrees and now.distance(change[now.modes]) > now.statistic + RETURN_MARGIN:
             return True
     return False
 
 
-def _scaled_residuals(model: FrequencyModel, rows: Observations) -> Array:
-    at = rows.temperatures
-    stds = np.hypot(model.scatter_at(at), model.extrapolation_std(at))
-    return np.asarray((rows.values - model.expected(at)) / stds)
-
-
 def onset(model: FrequencyModel, recent: Observations) -> int:
     """The row from which one step best explains the residuals. At least two rows follow it."""
-    scaled = _scaled_residuals(model, recent)[::-1]
+    scaled = model.residuals(recent).scaled[::-1]
     sums, counts = np.nancumsum(scaled, axis=0), np.cumsum(np.isfinite(scaled), axis=0)
     means = sums / np.sqrt(np.maximum(counts, 1))
     gains = np.sum(means * np.linalg.solve(model.fast + model.slow, means.T).T, axis=1)

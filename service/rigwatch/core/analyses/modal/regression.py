@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rigwatch.core.samples import Array
+from rigwatch.core.samples import Array, Indices
 
 MAX_BENDS, ROWS_PER_SEGMENT = 3, 12
 # The scatter is estimated apart for each range of temperature that has this many rows.
@@ -115,28 +115,54 @@ class FrequencyModel:
         )
         return np.maximum(np.abs(extrapolated), LEAST_SLOPE_ERROR * beyond)
 
-    def mean_residual(self, rows: Observations) -> tuple[Array, Array]:
-        """Each mode's weighted mean departure over the rows, and its covariance if all is well.
+    def residuals(self, rows: Observations) -> "Residuals":
+        at = rows.temperatures
+        return Residuals(
+            self,
+            rows.values - self.expected(at),
+            self.scatter_at(at),
+            np.fmax(rows.variances - self.reported, 0),
+            self.extrapolation_std(at),
+            self.design(at),
+        )
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The departures of some rows from a model, of shape (row, mode), and their uncertainty.
+
+    `scatter` is their usual standard deviation, `excess` the variance of an estimate beyond the
+    usual, and `unseen` the error of extrapolating in temperature.
+    """
+
+    model: FrequencyModel
+    values: Array
+    scatter: Array
+    excess: Array
+    unseen: Array
+    design: Array
+
+    @property
+    def scaled(self) -> Array:
+        return np.asarray(self.values / np.hypot(self.scatter, self.unseen))
+
+    def mean(self, rows: slice | Indices) -> tuple[Array, Array]:
+        """Each mode's weighted mean over some rows, and its covariance if all is well.
 
         A mode that is in none of the rows has NaN.
         """
-        residuals = rows.values - self.expected(rows.temperatures)
-        scatter, present = self.scatter_at(rows.temperatures), np.isfinite(residuals)
-        excess = np.maximum(np.nan_to_num(rows.variances) - self.reported, 0)
-        unseen = self.extrapolation_std(rows.temperatures)
+        model, values, scatter = self.model, self.values[rows], self.scatter[rows]
+        excess, unseen, present = self.excess[rows], self.unseen[rows], np.isfinite(values)
         weights = present / (scatter**2 + excess + unseen**2)
         weights /= np.maximum(weights.sum(axis=0), 1e-300)
         scaled = weights * scatter
-        design = weights.mean(axis=1) @ self.design(rows.temperatures)
-        lasting = self.slow + self.long_run * (design @ self.inverse_gram @ design)
-        own = np.sum(weights**2 * excess, axis=0) + BIAS_SHARE * np.sum(weights * excess, axis=0)
-        covariance = (
-            self.fast * (scaled.T @ scaled)
-            + lasting * np.outer(scaled.sum(axis=0), scaled.sum(axis=0))
-            + np.diag(own + np.sum(weights * unseen, axis=0) ** 2)
-        )
-        mean = np.sum(weights * np.nan_to_num(residuals), axis=0)
-        return np.where(present.any(axis=0), mean, np.nan), covariance
+        design, total = weights.sum(axis=1) @ self.design[rows] / len(values.T), scaled.sum(axis=0)
+        lasting = model.slow + model.long_run * (design @ model.inverse_gram @ design)
+        own = ((weights + BIAS_SHARE) * weights * excess).sum(axis=0)
+        own += (weights * unseen).sum(axis=0) ** 2
+        covariance = model.fast * (scaled.T @ scaled) + lasting * total * total[:, None]
+        mean = (weights * np.where(present, values, 0)).sum(axis=0)
+        return np.where(total > 0, mean, np.nan), covariance + np.diag(own)
 
 
 def _design(temperatures: Array, seen: Array, bends: Array) -> Array:
@@ -181,10 +207,13 @@ def fit_frequencies(rows: Observations) -> FrequencyModel:
 
 def _least_squares(design: Array, values: Array) -> Array:
     """Each column's coefficients, from the rows that have it."""
-    present = np.isfinite(values).T
-    grams = np.array([design[each].T @ design[each] for each in present])
-    moments = (design.T @ np.nan_to_num(values)).T[:, :, None]
-    return np.asarray((np.linalg.pinv(grams, hermitian=True) @ moments)[:, :, 0].T)
+    present = np.isfinite(values)
+    products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
+    grams = (present.T @ products).reshape(-1, design.shape[1], design.shape[1])
+    # The ridge covers a mode that is absent from a whole segment of temperature.
+    grams += 1e-9 * np.eye(design.shape[1])
+    moments = (np.where(present, values, 0).T @ design)[:, :, None]
+    return np.asarray(np.linalg.solve(grams, moments)[:, :, 0].T)
 
 
 def _bends(temperatures: Array, seen: Array, values: Array) -> Array:
