@@ -78,7 +78,7 @@ def test_an_offset_and_a_fault_from_the_page_become_alerts_and_ctrl_c_leaves_not
 def test_it_goes_on_after_its_shard_was_away_for_longer_than_its_broker_can_bear(tmp_path):
     def times():
         rigs = httpx.get(f"{page}/api/rigs", trust_env=False, timeout=60).json()["rigs"]
-        return [rig["time"] or 0 for rig in rigs]
+        return [rig["time"] or 0 for rig in rigs if rig["rig"] != "tower"]
 
     with demo(tmp_path, "--speed", "20") as (process, page):
         read_until(process, "axis +learning")
@@ -119,7 +119,7 @@ def test_every_button_acts_once_until_the_repair_and_says_so():
         request = {"method": "POST", "url": "/api/fault", "json": {"rig": rig, "fault": fault}}
         return call(FakeFleet([]), request, faults=rigs).status_code
 
-    for rig in ("axis", "slider", "spring"):
+    for rig in ("axis", "slider", "spring", "tower"):
         said.clear()
         blocks, buttons = rigs.blocks(rig), rigs.choices(rig)
         *faults, repair = buttons

@@ -22,7 +22,7 @@ from rigwatch.cli.sending import SECONDS, FiniteFloatRange, until_stopped
 def command(duration: float | None, speed: float) -> None:
     """Watch simulated rigs develop faults. Needs no set-up.
 
-    Starts a broker on this machine, three rigs and the real daemon, and prints the address of the
+    Starts a broker on this machine, four rigs and the real daemon, and prints the address of the
     live page, where you can break a rig yourself. Nothing is kept afterwards.
     """
     with until_stopped():

@@ -50,15 +50,26 @@ _FAULTS: dict[str, tuple[str, Fault]] = {
     "crack": ("Open a breathing crack", Change("|x|", add=-500)),
     "unseen": ("Add an unmeasured force", UnseenForce(20)),
     "stuck": ("Freeze the load cell", SensorFault("force", "stuck")),
+    "first": ("Soften the first storey 8%", Change("x", 0.92)),
+    "third": ("Soften the third storey 8%", Change("x", 0.92, link=3)),
+    "floor": ("Freeze the second floor's sensor", SensorFault("acceleration_2", "stuck")),
 }
 # By name, each rig's scenario and the faults that it can be given.
 _RIGS = {
     "axis": ("emps", ("offset", "payload", "wear", "stuck")),
     "slider": ("linear", ("soften", "friction", "crack", "unseen", "stuck")),
     "spring": ("duffing", ("soften", "friction", "payload", "stuck")),
+    "tower": ("building", ("first", "third", "floor")),
 }
+# A building's windows take minutes, so its time runs this much faster than the others'.
+_FASTER = {"tower": 20}
 # What happens by itself, at which second of which rig's samples.
-_SCRIPT = {("axis", 45): "offset", ("slider", 90): "friction", ("slider", 140): REPAIR}
+_SCRIPT = {
+    ("axis", 45): "offset",
+    ("slider", 90): "friction",
+    ("slider", 140): REPAIR,
+    ("tower", 3000): "third",
+}
 
 
 class DemoRigs:
@@ -133,7 +144,7 @@ class DemoPrinter:
             at, words = unprinted.popleft()
             self._line(event.rig, at, f">>> {words}")
         if isinstance(event, WindowEvent):
-            if event.rig in self._introduced or not event.equations:
+            if event.rig in self._introduced or not event.has_estimates:
                 return
             self._introduced.add(event.rig)
         self._line(event.rig, event.time, describe(event))
@@ -158,12 +169,14 @@ async def run_demo(seconds: float | None, speed: float, say: Callable[[str], Non
                 say(f"From another terminal: rigwatch status --url {config.web.url}")
                 say(f"Simulated rigs, at {speed:g} times real time, on {config.mqtt.url}:")
                 for rig, (scenario, _) in _RIGS.items():
-                    say(f"  {rig:8}{SCENARIOS[scenario].summary}")
+                    faster = f", {_FASTER[rig]} times faster still" if rig in _FASTER else ""
+                    say(f"  {rig:8}{SCENARIOS[scenario].summary}{faster}")
                 try:
                     async with asyncio.timeout(seconds), asyncio.TaskGroup() as rigs:
                         for rig in _RIGS:
-                            blocks = _paced(simulated.blocks(rig), speed, daemon)
-                            sending = publish(config.mqtt, rig, blocks, speed)
+                            pace = speed * _FASTER.get(rig, 1)
+                            blocks = _paced(simulated.blocks(rig), pace, daemon)
+                            sending = publish(config.mqtt, rig, blocks, pace)
                             rigs.create_task(sending, name=f"simulate {rig}")
                 except* TimeoutError:
                     pass
@@ -208,7 +221,7 @@ def _broker(port: int) -> Iterator[None]:
 
 
 def _config(folder: str, mqtt_port: int, web_port: int) -> Config:
-    rigs = {rig: {**SCENARIOS[_RIGS[rig][0]].settings, "baseline": BASELINE_S} for rig in _RIGS}
+    rigs = {rig: {"baseline": BASELINE_S, **SCENARIOS[_RIGS[rig][0]].settings} for rig in _RIGS}
     return Config.model_validate(
         {
             "state_dir": folder,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rigwatch.core.events import BaselineEvent, WindowEvent
+from rigwatch.core.models.equation import Json
 from rigwatch.core.phases import Trigger
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
@@ -102,6 +103,10 @@ class Analysis(Protocol):
 
         Returns why learning must begin again, if it must.
         """
+        return None
+
+    def diagram(self) -> Json | None:
+        """The points of a picture of the latest window. It is made only when asked for."""
         return None
 
     def retire(self) -> None:

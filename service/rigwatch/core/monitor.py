@@ -7,6 +7,7 @@ from rigwatch.core.alerts import ON_MESSAGES, AlertLedger
 from rigwatch.core.analyses.registry import ANALYSES, analysis_for
 from rigwatch.core.analysis import WindowAssessment
 from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, Event, WindowEvent
+from rigwatch.core.models.equation import Json
 from rigwatch.core.phases import Phase, Trigger, next_phase
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
@@ -169,6 +170,10 @@ class Monitor:
     def recent(self) -> Block | None:
         """The latest raw samples, of up to three windows."""
         return self._state.timeline.recent()
+
+    def diagram(self) -> Json | None:
+        """The analysis's picture of the latest window, if it has one."""
+        return self._analysis.diagram()
 
     def snapshot(self) -> bytes:
         """All that is needed to go on exactly as if nothing had stopped."""

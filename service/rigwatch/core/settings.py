@@ -183,6 +183,7 @@ class RigSettings(ModelSettings):
                 raise ValueError(f"limits: the location must be one of {', '.join(places)}")
             asked.append(("limits", each.term, places[each.location]))
         for key, term, known in asked:
-            if term not in known and not (quantity_of(term) == FREQUENCY and is_channel(term)):
+            is_frequency = quantity_of(term) == FREQUENCY and is_channel(term)
+            if term not in known and not (is_frequency and key == "min_change"):
                 raise ValueError(f"{key}: {term!r} is not among {', '.join(sorted(known))}")
         return self

@@ -16,6 +16,7 @@ from typing import TypeVar
 from rigwatch.config import RigConfig
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import AlertEvent, Event, WindowEvent
+from rigwatch.core.models.equation import Json
 from rigwatch.core.samples import Block
 from rigwatch.daemon.backoff import Backoff, commit
 from rigwatch.daemon.batch import BatchRunner, JournalBatch, LiveRig
@@ -157,6 +158,14 @@ class FitScheduler:
     async def recent(self, rig: str) -> Block | None:
         """The rig's latest samples."""
         return await self._in_thread(self.live[rig].pipeline.monitor.recent)
+
+    async def diagram(self, rig: str) -> Json | None:
+        monitor = self.live[rig].pipeline.monitor
+        return (
+            await self._in_thread(monitor.diagram)
+            if monitor.latest and monitor.latest.modes
+            else None
+        )
 
     async def _in_thread(self, work: Callable[[], Result]) -> Result:
         """Run `work` in a thread, with sole use of the pipelines."""

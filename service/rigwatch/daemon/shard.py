@@ -173,13 +173,14 @@ class Shard:
 
     async def detail(self, rig: str) -> RigDetail:
         live = self._live(rig)
-        signals = None
+        signals = diagram = None
         with suppress(TimeoutError):
             signals = await asyncio.wait_for(self._fitter.recent(rig), SIGNALS_S)
+            diagram = await asyncio.wait_for(self._fitter.diagram(rig), SIGNALS_S)
         with self._store.transaction():
             alerts = self._store.resolved_alerts(rig, MAX_ALERTS)
             retired = self._store.retired_baselines(rig, MAX_RETIRED)
-        return RigDetail(_summary(live), live.baseline, alerts, retired, signals)
+        return RigDetail(_summary(live), live.baseline, alerts, retired, signals, diagram)
 
     async def history(self, rig: str, query: HistoryQuery) -> HistoryRange:
         self._live(rig)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
-from rigwatch.core.models.equation import Equation
+from rigwatch.core.models.equation import Equation, Json
 from rigwatch.core.samples import Block
 from rigwatch.core.si import in_si
 from rigwatch.history.protocol import HistoryQuery, HistoryRange
@@ -44,6 +44,7 @@ class RigDetail:
     alerts: Sequence[AlertEvent] = ()
     retired: Sequence[BaselineEvent] = ()
     signals: Block | None = None
+    diagram: Json | None = None  # of how the last window's estimates were reached
 
     @property
     def equations(self) -> dict[str, Equation]:

@@ -86,6 +86,7 @@ def detail(rig: RigDetail, recent: HistoryRange) -> Json:
         "baseline": rig.baseline.to_json() if rig.baseline else None,
         **{key: each for view in ANALYSIS_VIEWS for key, each in view(rig, recent).items()},
         "signals": signals(rig.signals),
+        "diagram": rig.diagram,
         "resolved": [_alert(alert) for alert in reversed(rig.alerts)],
         "retired": [baseline.to_json() for baseline in reversed(rig.retired)],
     }

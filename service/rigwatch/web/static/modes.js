@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { change, number } from "./format.js";
+import { modePictures } from "./mode_pictures.js";
 import { card, hasStopped, measured } from "./parts.js";
 
 /** An event with equations has their modes too, but those are not what is watched. */
@@ -11,7 +12,7 @@ const listed = (lines) => `${lines.map((each) => number(each.frequency)).join(",
 export const modesView = {
   brief: (event) => modesOf(event).length > 0 && h("p", {}, `Modes at ${listed(event.modes)}`),
   legend: () => null,
-  below: () => null,
+  below: (rig, page) => modePictures(rig, page, modesOf(rig), modesOf(rig.baseline)),
 
   above(rig) {
     const [found, learnt] = [modesOf(rig), modesOf(rig.baseline)];

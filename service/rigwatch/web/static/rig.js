@@ -66,6 +66,8 @@ function alertCard(alert, page) {
   const facts = [
     ["Term", alert.term && [alert.term === OFFSET ? "Force offset" : term(alert.term), alert.parameter && ` (${alert.parameter})`]],
     ["Location", alert.kind === "not_watched" && alert.location],
+    ["Location", alert.kind === "modal_change" && alert.location],
+    ["Mode", alert.mode],
     ["Channel", alert.channel],
     ["Baseline", alert.baseline != null && number(alert.baseline) + unitOf(alert)],
     ["Measured", alert.value != null && measured(alert)],

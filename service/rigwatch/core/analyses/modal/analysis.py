@@ -28,6 +28,7 @@ from rigwatch.core.analyses.modal.windows import (
 from rigwatch.core.analysis import Analysis, WindowAssessment
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import BaselineEvent, Status, WindowEvent
+from rigwatch.core.models.equation import Json
 from rigwatch.core.models.modes import Mode
 from rigwatch.core.phases import Trigger
 from rigwatch.core.settings import RigSettings
@@ -49,6 +50,7 @@ class ModalAnalysis(Analysis):
     ) -> None:
         self.rig, self.settings, self.timeline = rig, settings, timeline
         self.state = MODAL_FORMAT.unpack(snapshot) if snapshot else ModalState()
+        self._diagram: tuple[int, Json | None] | None = None
 
     @staticmethod
     def suits(channels: Collection[str], settings: RigSettings) -> bool:
@@ -143,6 +145,17 @@ class ModalAnalysis(Analysis):
         if state.detection and last is not None and last >= time:
             state.detection.shift_times(time - self.settings.window - last)
         return None
+
+    def diagram(self) -> Json | None:
+        """The stabilisation diagram."""
+        if not (bursts := self.state.bursts).analysed:
+            return None
+        number = bursts.analysed[0]
+        if not self._diagram or self._diagram[0] != number:
+            window = analyse_window(self.timeline, number, bursts.deferred, with_diagram=True)
+            found = window.result.diagram
+            self._diagram = number, found.to_json() if found else None
+        return self._diagram[1]
 
     def retire(self) -> None:
         self.state = ModalState(bursts=self.state.bursts)

@@ -43,6 +43,15 @@ class StabilisationDiagram:
     pole_orders: Indices
     pole_is_stable: Flags
 
+    def to_json(self) -> Json:
+        return {
+            "frequencies": self.frequencies.tolist(),
+            "singular_values": self.singular_values.T.round(2).tolist(),
+            "poles": self.pole_frequencies.tolist(),
+            "orders": self.pole_orders.tolist(),
+            "stable": self.pole_is_stable.tolist(),
+        }
+
 
 @dataclass(frozen=True)
 class ModalResult:
