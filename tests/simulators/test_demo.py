@@ -120,12 +120,13 @@ def test_every_button_acts_once_until_the_repair_and_says_so():
         return call(FakeFleet([]), request, faults=rigs).status_code
 
     for rig in ("axis", "slider", "spring", "tower"):
+        starts = [0, 10, 20] if rig == "tower" else [0, 1, 2]
         said.clear()
         blocks, buttons = rigs.blocks(rig), rigs.choices(rig)
         *faults, repair = buttons
         answers = [press(rig, each) for each in (repair, *faults, faults[0], repair, faults[0])]
         assert answers == [409, *[204] * len(faults), 409, 204, 204]
-        assert [block.start for block in itertools.islice(blocks, 3)] == [0, 1, 2]
+        assert [block.start for block in itertools.islice(blocks, 3)] == starts
         assert said == [*buttons.values(), buttons[faults[0]]]
     assert press("axis", "crack") == 404
 
