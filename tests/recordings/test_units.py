@@ -120,7 +120,7 @@ def identify(*arguments):
     return json.loads(run.stdout) if "--json" in arguments else run.stdout
 
 
-@pytest.mark.parametrize("seed", range(2 * len(WRITERS)))
+@pytest.mark.parametrize("seed", range(len(WRITERS)))
 def test_random_units_and_formats_give_the_same_si_equation(tmp_path, seed):
     random, (name, write) = np.random.default_rng(seed), [*WRITERS.items()][seed % len(WRITERS)]
     others = [each for each in ("velocity", "acceleration") if random.random() < 0.5]

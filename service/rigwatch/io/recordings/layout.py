@@ -55,9 +55,9 @@ def detect_encoding(path: Path) -> str:
     return encoding
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[SplitRow]:
-    """The rows of `lines`."""
-    numbered = tee(enumerate(lines, 1), 1)[0]
+def split_rows(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[SplitRow]:
+    """The rows of `lines`, whose first has the number `start`."""
+    numbered = tee(enumerate(lines, start), 1)[0]
     read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     for number, line in numbered:
         if '"' not in line:

@@ -1,12 +1,12 @@
 """Reading of CSV and other delimited text, in chunks of rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from io import TextIOWrapper
-from itertools import chain, dropwhile, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from rigwatch.io.recordings.timebase import simplest_rate
 
 _CHUNK_ROWS = 2**14
 _MAX_TITLE_ROWS = 50
+_NOT_PLAIN = re.compile(r"\n(?![ +.-]*\d|\Z)")  # A line that begins with no number.
 _COMMENT = re.compile(r"[#%]+(?: |$)")
 
 Row = list[Any]
@@ -55,10 +56,7 @@ def _read_chunks(
     date, previous = layout.date_column if is_dated else None, np.nan
     with path.open("rb") as raw, TextIOWrapper(raw, layout.encoding, "replace") as file:
         needed = 1 + max(*wanted, date or 0)
-        rows = _sample_rows(file, layout, needed, time is not None)
-        # One flat list, since a list of rows keeps the garbage collector busy.
-        while flat := list(chain.from_iterable(islice(rows, _CHUNK_ROWS))):
-            *texts, lines = (flat[at :: needed + 1] for at in range(needed + 1))
+        for texts, lines in _batches(file, layout, needed, time is not None):
             if date is not None:
                 pairs = zip(texts[date], texts[wanted[0]], strict=True)
                 texts[wanted[0]] = [clock.strip() and f"{day} {clock}" for day, clock in pairs]
@@ -68,17 +66,47 @@ def _read_chunks(
             yield columns, min(raw.tell() / path.stat().st_size, 1.0)
 
 
+def _batches(
+    file: TextIOWrapper, layout: Layout, needed: int, has_time: bool
+) -> Iterator[tuple[list[list[str]], Sequence[int]]]:
+    """For each batch of samples, the cells of its first `needed` columns, and its line numbers."""
+    separator, length, done = layout.separator, layout.row_length, layout.first_line
+    list(islice(file, done))
+    can_split = separator != " " and length >= needed
+    can_split &= all(_NOT_PLAIN.search(f"\n{row[0]}\n") for row in layout.heading_rows)
+    # Until a line needs a closer look, whole batches are split at once, which is much quicker.
+    while (lines := list(islice(file, _CHUNK_ROWS))) and can_split:
+        text, counts = "".join(lines), set(map(str.count, lines, repeat(separator)))
+        if counts != {length - 1} or '"' in text or _NOT_PLAIN.search(f"\n{text}"):
+            break
+        flat = text.removesuffix("\n").replace("\n", separator).split(separator)
+        yield [flat[at::length] for at in range(needed)], range(done + 1, done + 1 + len(lines))
+        done += len(lines)
+    rows = _sample_rows(chain(lines, file), done, layout, needed, has_time)
+    # One flat list, since a list of rows keeps the garbage collector busy.
+    while mixed := list(chain.from_iterable(islice(rows, _CHUNK_ROWS))):
+        *texts, numbers = (mixed[at :: needed + 1] for at in range(needed + 1))
+        yield texts, numbers
+
+
 def _locate(path: Path, layout: Layout, row: int) -> str:
     """The line of a sample, which is counted from 0, in a file with a time column."""
     with path.open(encoding=layout.encoding, errors="replace") as file:
-        return f"line {next(islice(_sample_rows(file, layout, 1, True), row, None))[-1]}"
+        lines = chain.from_iterable(numbers for _, numbers in _batches(file, layout, 1, True))
+        return f"line {next(islice(lines, row, None))}"
 
 
-def _sample_rows(file: TextIOWrapper, layout: Layout, needed: int, has_time: bool) -> Iterator[Row]:
-    """For each row that is a sample, its first `needed` cells and then its line number."""
+def _sample_rows(
+    lines: Iterable[str], above: int, layout: Layout, needed: int, has_time: bool
+) -> Iterator[Row]:
+    """For each row that is a sample, its first `needed` cells and then its line number.
+
+    The file has `above` lines before these.
+    """
     length, width = max(layout.row_length, needed), len(layout.columns)
-    headings, empty, usual = {row[0] for row in layout.heading_rows}, list[Row](), 0
-    for number, line, row in _without_block_titles(split_rows(file, layout.separator), layout):
+    headings, empty, usual = {row[0] for row in layout.heading_rows}, list[Row](), length
+    rows = split_rows(lines, layout.separator, above + 1)
+    for number, line, row in _without_block_titles(rows, layout):
         if len(row) != length or not row[0].lstrip(" +-.")[:1].isdigit() or row[0] in headings:
             row = cells.strip_row(row)
             if not any(row):
@@ -105,14 +133,14 @@ def _sample_rows(file: TextIOWrapper, layout: Layout, needed: int, has_time: boo
 
 
 def _without_block_titles(rows: Iterator[SplitRow], layout: Layout) -> Iterator[SplitRow]:
-    """The rows below the header, less those that begin with a word and lead up to its repeat.
+    """`rows`, less those that begin with a word and lead up to a repeat of the header.
 
     A test machine writes such a title above each block of samples.
     """
     names = [column.name for column in layout.columns]
     is_titled = layout.columns[0].kind != "other" and len(layout.heading_rows) > 0
     held: list[SplitRow] = []
-    for each in dropwhile(lambda each: each[0] <= layout.first_line, rows):
+    for each in rows:
         if is_titled and (held or each[1][:1].isalpha()):
             row = cells.strip_row(each[2]) or [""]
             if row[: len(names)] == names:
@@ -128,13 +156,15 @@ def _without_block_titles(rows: Iterator[SplitRow], layout: Layout) -> Iterator[
     yield from held
 
 
-def _parse_column(texts: list[str], lines: list[int], at: int, layout: Layout) -> Array:
+def _parse_column(texts: list[str], lines: Sequence[int], at: int, layout: Layout) -> Array:
     """The values of `texts`, which are the cells of column `at` on `lines` of the file."""
     column, mark = layout.columns[at], layout.decimal_marks[at]
     if column.kind != "dates" and mark and (mark == "." or "." not in "".join(texts)):
         with suppress(ValueError):  # Only thousands separators, words and errors need a loop.
             plain = texts if mark == "." else [text.replace(",", ".") for text in texts]
-            return as_floats(np.array([text.strip() or "nan" for text in plain], float))
+            if "" in plain or "\n" in plain:
+                plain = [text.strip() or "nan" for text in plain]
+            return as_floats(np.array(plain, float))
     values = []
     for line, text in zip(lines, texts, strict=True):
         try:
