@@ -76,6 +76,17 @@ _RIGS = {
         rigs.WIRE_ROPE,
         settings={"mass": [2.2], "library": ["default", "power"]},
     ),
+    "joint": Scenario("A bolted joint that slips at 20 N", rigs.JOINT),
+    "isolator": Scenario("An isolator with hidden Bouc-Wen hysteresis", rigs.ISOLATOR),
+    "damper": Scenario(
+        "A friction damper that yields smoothly", rigs.DAMPER, settings={"mass": [0.0]}
+    ),
+    "gear-train": Scenario("Gears with 3 mm of play", rigs.GEAR_TRAIN),
+    "slide": Scenario(
+        "A slide that sticks for half of the time",
+        rigs.SLIDE,
+        settings={"mass": [1.0], "window": 8.0},
+    ),
     "temperature": Scenario("Temperature moves stiffness by up to 1.6%", _HEAT),
     "wandering": Scenario(
         "The drive level wanders", replace(rigs.DUFFING, level=wander(1, 0.5, 120))
@@ -108,6 +119,11 @@ _REHEARSALS: tuple[tuple[str, str, str, str | None, *tuple[Fault, ...]], ...] = 
     ("soft-mount", "accelerometer", "An accelerometer rig softens 5%", DRIFT, Change("x", 0.95)),
     ("soft-base", "two-accelerometers", "The same, on a shake table", DRIFT, Change("x", 0.95)),
     ("hysteresis", "bouc-wen", "The hysteresis law's v falls 10%", DRIFT, Change("dz:v", 0.9)),
+    ("joint-loosens", "joint", "The joint loses 15% of its preload", DRIFT,
+        Change("slip(x)", 0.85), Change("travel", 0.85)),
+    ("damper-fades", "damper", "The damper fades by 25%", DRIFT, Change("bouc_wen(x)", 0.75)),
+    ("gear-wear", "gear-train", "Wear opens the play 10%", DRIFT, Change("gap", 1.1)),
+    ("slide-binds", "slide", "The slide's friction rises 15%", DRIFT, Change("sgn(v)", 1.15)),
     ("two-changes", "linear", "Stiffness falls, and then damping rises", DRIFT,
         Change("x", 0.95), Change("v", 1.25, at=30)),
     ("friction-onset", "linear", "3 N of friction appears", APPEARED, Change("sgn(v)", add=3)),
@@ -115,6 +131,8 @@ _REHEARSALS: tuple[tuple[str, str, str, str | None, *tuple[Fault, ...]], ...] = 
     ("crack", "linear", "A breathing crack opens", APPEARED, Change("|x|", add=-500)),
     ("drag-onset", "linear", "Quadratic drag appears", APPEARED, Change("v*|v|", add=4)),
     ("offset", "linear", "A steady 5 N appears", APPEARED, Change("1", add=5)),
+    ("joint-slips", "linear", "A joint begins to slip", APPEARED,
+        Change("travel", add=2e-3), Change("slip(x)", add=20)),
     ("drag-gone", "drag", "The drag vanishes", "term_vanished", Change("v*|v|", 0)),
     ("unseen-force", "linear", "An unmeasured force acts", "model_mismatch", UnseenForce(20)),
     ("stuck", "linear", "The displacement freezes", SENSOR, SensorFault("displacement", "stuck")),

@@ -1,5 +1,7 @@
 """The monitor on measured rigs. A change is a known force added to the measured one."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -85,17 +87,17 @@ def test_silverboxs_misfit_is_not_blamed_on_a_sensor_once_it_has_changed(silverb
     assert_names(watch(blocks, baseline=60), "x", -0.02)
 
 
-@pytest.mark.parametrize("tension", [0, 1])
-def test_the_damper_is_learnt_with_a_warning_and_stays_quiet(damper, tension):
-    events = watch(in_turn(*[damper[tension]] * 4), **DAMPER)
+def test_terms_that_could_not_show_the_damper_s_halving_give_no_verdict(damper):
+    events = watch(in_turn(*[damper[1]] * 2, damper[0]), **DAMPER)
     (learnt,) = (each for each in events if isinstance(each, BaselineEvent))
     assert any("does not fit" in warning for warning in learnt.warnings)
-    assert not alerts(events) and statuses(events, after=18) == {"healthy"}
+    assert alerts(events)[0].kind == "not_watched" and "healthy" not in statuses(events)
 
 
 def test_a_tighter_band_about_doubles_the_dampers_friction(damper):
-    events = watch(in_turn(*[damper[0]] * 2, *[damper[1]] * 3), **DAMPER)
-    (alert,) = alerts(events)
-    assert label(alert) == "drift sgn(v)" and 40 < alert.time < 58
-    assert alert.value / alert.baseline == pytest.approx(2, abs=0.2)
-    assert not alerts(events, "resolved")
+    events = watch(in_turn(*[damper[0]] * 3, *[damper[1]] * 2), **DAMPER | {"terms": ()})
+    assert "healthy" in statuses(events, 40, 58)
+    assert {each.kind for each in alerts(events)} == {"coefficient_drift"}
+    assert all(60 < each.time < 78 for each in alerts(events)) and not alerts(events, "resolved")
+    rise = float(re.search(r"sliding force rose ([\d.]+)%", str(alerts(events)))[1])
+    assert rise == pytest.approx(118, abs=15)

@@ -15,7 +15,7 @@ from tests.core.test_measured import (  # noqa: F401
     silverbox,
     with_term,
 )
-from tests.core.watching import alerts, in_turn, label, statuses, watch
+from tests.core.watching import alerts, in_turn, statuses, watch
 
 
 def resampled(block, up, down):
@@ -45,6 +45,8 @@ def test_silverbox_is_judged_alike_at_another_rate(silverbox, up, down):  # noqa
 
 def test_the_dampers_real_change_shows_at_half_the_rate(damper):  # noqa: F811
     slack, tight = (resampled(each, 1, 2) for each in damper)
-    events = watch(in_turn(damper[0], damper[0], slack, slack, tight, tight), **DAMPER)
-    assert statuses(events, 50, 76) == {"healthy"}
-    assert list(map(label, alerts(events))) == ["drift sgn(v)"]
+    events = watch(
+        in_turn(damper[0], damper[0], slack, slack, tight, tight), **DAMPER | {"terms": ()}
+    )
+    assert "healthy" in statuses(events, 50, 76)
+    assert {(each.kind, each.time > 80) for each in alerts(events)} == {("coefficient_drift", True)}

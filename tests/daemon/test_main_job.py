@@ -1,5 +1,6 @@
 """Measured samples in over MQTT; equations and one alert out in InfluxDB."""
 
+import re
 import statistics
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 
 from rigwatch.core.events import STRUCTURAL
 from rigwatch.core.samples import Block
-from rigwatch.io.recordings import write_recording
-from tests.command import printed
+from rigwatch.io.recordings import read_recording, write_recording
+from tests.command import printed, rigwatch
 from tests.daemon.harness import START, Daemon, Peer, payloads, points_of, stored
+from tests.servers import wait_for
 
 EMPS = {"window": 6.2, "hop": 1, "baseline": 25, "keep": ["1"]}
 
@@ -55,3 +57,41 @@ def test_a_measured_axis_gives_its_mass_and_one_offset_alert(
     assert peer.events["emps"] == expected
     assert stored(influx, "emps") == points_of(expected)
     assert "Traceback" not in daemon.log
+
+
+def test_a_measured_damper_s_loss_of_tension_is_one_alert_despite_a_kill(
+    tmp_path, mosquitto, influx, shared_data
+):
+    tight, loose = (
+        read_recording(shared_data / "friction-damper" / f"sine_0.5Hz_tension{pounds}lb.csv")[0]
+        for pounds in (35, 20)
+    )
+    runs = [
+        Block(START + 20 * i, each.rate, each.channels)
+        for i, each in enumerate([tight] * 3 + [loose] * 2)
+    ]
+    # The daemon is killed after the change, and before its diagnosis.
+    parts = [*runs[:3], runs[3].cut(0, 10 * 1024)], [runs[3].cut(10 * 1024, None), runs[4]]
+    settings = {"mass": 0, "window": 8, "baseline": 20, "silence": 3600}
+
+    def publish(part):
+        write_recording(path := tmp_path / "part.npz", part)
+        flags = "--rig", "damper", "--broker", mosquitto.url, "--speed", 0, "--start", part[0].start
+        assert rigwatch("publish", path, *flags).exit_code == 0
+
+    with Daemon(tmp_path, mosquitto, {"damper": settings}, influx) as daemon:
+        publish(parts[0])
+        wait_for(lambda: (daemon.rig("damper")["time"] or 0) >= START + 69, 200)
+        daemon.kill()
+        publish(parts[1])
+        daemon.start()
+        write_recording(tmp_path / "damper.npz", runs)
+        expected = printed("replay", tmp_path / "damper.npz", "--config", daemon.config)
+        wait_for(lambda: stored(influx, "damper") == points_of(expected), 200)
+
+    (alert,) = influx.query("SELECT * FROM alert")
+    assert (alert["state"], alert["kind"]) == ("firing", "coefficient_drift")
+    assert 0 < alert["time"] / 1e9 - runs[3].start <= 16
+    assert float(re.search(r"sliding force fell ([\d.]+)%", alert["message"])[1]) == pytest.approx(
+        54, abs=5
+    )

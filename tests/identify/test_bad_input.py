@@ -38,9 +38,9 @@ def test_millimetres_and_kilonewtons_give_the_same_terms_converted(tmp_path):
 
 
 def test_a_clearance_fits_no_polynomial_and_the_warning_names_the_remedy():
-    result = rigwatch.identify(recorded("END_STOP"))
+    result = rigwatch.identify(recorded("END_STOP"), library="default")
     assert result.identifiable and not result.adequate
-    assert "does not fit" in str(result) and "gap library" in str(result)
+    assert "does not fit" in str(result) and "name no library" in str(result)
 
     mended = rigwatch.identify(recorded("END_STOP"), library="default,gap")
     assert mended.adequate and not mended.warnings

@@ -58,9 +58,12 @@ def test_motion_in_one_direction_cannot_tell_friction_from_an_offset():
     assert {"a", "v", "sgn(v)", "1"} <= rigwatch.identify(recording).terms.keys()
 
 
-def test_a_mass_that_sticks_is_no_finding():
+def test_a_mass_that_sticks_is_no_finding_without_its_displacement():
     sticking = replace(rigs.LINEAR.with_terms({"sgn(v)": 60.0}), substeps=16)
-    assert "sticks" in rigwatch.identify(simulate(sticking, 4)).reason
+    recording = simulate(sticking, 4)
+    assert values(rigwatch.identify(recording)) == near(LINEAR | {"sgn(v)": 60.0}, 0.1)
+    del recording["displacement"]
+    assert "sticks" in rigwatch.identify(recording).reason
 
 
 def test_an_imposed_motion_shows_no_mass_until_it_is_given_as_zero():
@@ -71,15 +74,15 @@ def test_an_imposed_motion_shows_no_mass_until_it_is_given_as_zero():
 
 
 @pytest.mark.parametrize(
-    ("rig", "faults"),
+    ("rig", "faults", "library"),
     [
-        (replace(rigs.BOUC_WEN, sensors=rigs.LINEAR.sensors), []),
-        (rigs.LINEAR, [UnseenForce(rms=20)]),
+        (replace(rigs.BOUC_WEN, sensors=rigs.LINEAR.sensors), [], "default"),
+        (rigs.LINEAR, [UnseenForce(rms=20)], None),
     ],
     ids=["hidden hysteresis", "an unmeasured force"],
 )
-def test_what_no_candidate_explains_is_not_adequate(rig, faults):
-    result = rigwatch.identify(simulate(rig, 4, faults))
+def test_what_no_candidate_explains_is_not_adequate(rig, faults, library):
+    result = rigwatch.identify(simulate(rig, 4, faults), library=library)
     assert result.identifiable and not result.adequate
     assert "does not fit" in result.warnings[-1]
 
@@ -127,8 +130,10 @@ def test_the_drift_of_an_integrated_accelerometer_adds_no_even_term(seed):
 
 
 def test_many_odd_terms_are_called_a_curve_fit():
-    result = rigwatch.identify(simulate(rigs.END_STOP.with_terms({"gap(x)": 2e4}), 4, seed=3))
-    assert not result.adequate and "add the gap library" in result.warnings[-1]
+    result = rigwatch.identify(
+        simulate(rigs.END_STOP.with_terms({"gap(x)": 2e4}), 4, seed=3), library="default"
+    )
+    assert not result.adequate and "only trace a curve" in result.warnings[-1]
 
 
 def test_a_measured_hysteretic_force_has_its_own_law_which_runs_freely():

@@ -119,7 +119,7 @@ def test_every_button_acts_once_until_the_repair_and_says_so():
         request = {"method": "POST", "url": "/api/fault", "json": {"rig": rig, "fault": fault}}
         return call(FakeFleet([]), request, faults=rigs).status_code
 
-    for rig in ("axis", "slider", "spring", "tower"):
+    for rig in ("axis", "slider", "spring", "tower", "joint"):
         starts = [0, 10, 20] if rig == "tower" else [0, 1, 2]
         said.clear()
         blocks, buttons = rigs.blocks(rig), rigs.choices(rig)

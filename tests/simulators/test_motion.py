@@ -8,7 +8,7 @@ from scipy import signal
 from scipy.integrate import solve_ivp
 
 from rigwatch.core.models.elements import LinkState
-from rigwatch.core.models.terms import term_named
+from rigwatch.core.models.terms import has_memory, term_named
 from rigwatch_sim import (
     SCENARIOS,
     Change,
@@ -144,7 +144,9 @@ def test_the_reported_equation_balances_in_rigwatch_s_own_terms(name):
         parts.append(
             value * term.evaluate(state, tuple(true.get(p.name, 0) for p in term.parameters))
         )
-    assert np.abs(sum(parts) - found["force"]).max() < 1e-12 * np.abs(parts).max()
+    # A hidden state is followed along the samples, which miss the very tip of each reversal.
+    tolerance = 2e-3 if any(map(has_memory, terms)) else 1e-12
+    assert np.abs(sum(parts) - found["force"]).max() < tolerance * np.abs(parts).max()
 
 
 def test_the_hysteresis_law_is_reported_under_its_own_key():

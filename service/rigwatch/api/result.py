@@ -136,12 +136,17 @@ class Result:
         return self._at(location).ranked
 
     def scan(self, parameter: str = "exponent", location: str = "0-1") -> tuple[Array, Array]:
-        """Each `exponent` or `gap` that was tried, and the whitened error there, in percent."""
+        """Each `exponent`, `gap`, `travel` or `beta` tried, and the whitened error, in percent."""
         found = self._at(location)
-        for term in found.link.terms:
+        for term in sorted(
+            found.link.terms, key=lambda term: term.name not in found.equation.terms
+        ):
             if term.name in found.scans and term.parameters[0].name == parameter:
                 return found.scans[term.name].values, found.scans[term.name].errors
-        raise InputError("the library power scans an 'exponent', and the library gap a 'gap'")
+        raise InputError(
+            "the library power scans an 'exponent' and the library gap a 'gap'; a 'travel' or a "
+            "'beta' is scanned where its term is in the equation"
+        )
 
     def predict(
         self,
@@ -152,7 +157,10 @@ class Result:
         *,
         location: str = "0-1",
     ) -> Predicted:
-        """The force at each state. Without `a`, that is the restoring force."""
+        """The force at each state. Without `a`, that is the restoring force.
+
+        With hysteresis in the equation, `x` is a path in time, from an unloaded start.
+        """
         found = self._at(location)
         given = [numbers(each, name) for each, name in zip((x, v, a, z), "xvaz", strict=True)]
         try:
@@ -261,14 +269,15 @@ class Result:
     def validate(self, data: Data, **settings: Any) -> Validation:
         """Test the equations on other data. `settings`, such as `mass`, replace the fit's."""
         self._at("0-1")
-        chosen = settings_of(self._settings.model_dump(exclude_unset=True) | settings)
+        fitted = self._settings.model_dump(exclude_unset=True, exclude={"from_s", "to_s"})
+        chosen = settings_of(fitted | settings)
         with one_thread():
             return validate_on(self._found, samples_of(data, chosen), self._extra)
 
     def plot(self, kind: str = "fit", location: str = "0-1") -> "Figure":
         """One of the report's plotly figures: `fit`, `terms`, `probabilities`, `displacement`,
         `velocity`, `phase`, `residual`, `frequency_response`, `backbone`, `energy_loss`, and
-        `exponent` or `gap` where one was scanned."""
+        `loop` for hysteresis, and each parameter that was scanned."""
         from rigwatch.report.characteristics import characteristic_plots
         from rigwatch.report.plots import plots_of
 

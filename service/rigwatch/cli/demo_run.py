@@ -48,6 +48,7 @@ _FAULTS: dict[str, tuple[str, Fault]] = {
     "soften": ("Soften the spring 5%", Change("x", 0.95)),
     "friction": ("Add 3 N of dry friction", Change("sgn(v)", add=3)),
     "crack": ("Open a breathing crack", Change("|x|", add=-500)),
+    "loosen": ("Loosen the bolt 15%", Change("slip(x)", 0.85)),
     "unseen": ("Add an unmeasured force", UnseenForce(20)),
     "stuck": ("Freeze the load cell", SensorFault("force", "stuck")),
     "first": ("Soften the first storey 8%", Change("x", 0.92)),
@@ -60,6 +61,7 @@ _RIGS = {
     "slider": ("linear", ("soften", "friction", "crack", "unseen", "stuck")),
     "spring": ("duffing", ("soften", "friction", "payload", "stuck")),
     "tower": ("building", ("first", "third", "floor")),
+    "joint": ("joint", ("loosen", "soften", "stuck")),
 }
 # A building's windows take minutes, so its time runs this much faster than the others'.
 _FASTER = {"tower": 20}
@@ -68,6 +70,7 @@ _SCRIPT = {
     ("axis", 45): "offset",
     ("slider", 90): "friction",
     ("slider", 140): REPAIR,
+    ("joint", 120): "loosen",
     ("tower", 3000): "third",
 }
 

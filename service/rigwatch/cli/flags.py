@@ -30,7 +30,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "units of force over acceleration, or in kg if it has no force or its units disagree. "
         "With --pool, once for each file if they differ.",
     },
-    "library": {"metavar": "FAMILY,...", "help": "Any of default, power, gap and trig."},
+    "library": {
+        "metavar": "FAMILY,...",
+        "help": "Any of default, gap, hysteresis, power and trig.  [default: all but trig]",
+    },
     "keep": {"metavar": "TERM,...", "help": "Terms that are always in the equation, such as 1."},
     "terms": {"metavar": "TERM,...", "help": "Exactly these terms, such as 'a,v,sgn(v),1'."},
     "band": {"metavar": "LO,HI", "help": "The equation of the one mode between these hertz."},

@@ -64,6 +64,7 @@ def command(
         (located(path, cluster), settings[i % len(settings)]) for i, path in enumerate(files)
     ]
     own = settings[-1 if len(settings) > len(files) else 0]
+    own = own.model_copy(update={"from_s": 0.0, "to_s": None})
     other = (located(held_out, cluster), own) if held_out else None
     jobs = [(sources, other)] if pool else [([each], other) for each in sources]
     names = [", ".join(map(str, files))] if pool else list(map(str, files))
@@ -96,6 +97,8 @@ def summary(found: "Identification | ModalResult", validation: "Validation | Non
         where = f"{each.link.location}: " * (len(found.links) > 1)
         lines += [f"  {where}{each.equation}", *_term_table(each)]
         lines.append(f"    NMSE {each.equation.nmse:.3g}%")
+        if (stuck := each.equation.stuck) is not None:
+            lines.append(f"    Stuck for {stuck:.0%} of the time, and fitted while it slides")
         close = [model for model in each.ranked[1:] if model.probability >= CLOSE]
         lines += [f"    Also possible ({m.probability:.0%}): {', '.join(m.terms)}" for m in close]
     if found.modes:

@@ -81,7 +81,7 @@ def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
 
     samples = start_of(file, settings, MOST_SAMPLES)
     first, with_units = samples.blocks[0], settings.with_units(samples.log.stated_units)
-    given = with_units.model_dump(exclude_unset=True, exclude_none=True)
+    given = with_units.model_dump(exclude_unset=True, exclude_none=True, exclude={"from_s", "to_s"})
     is_modal = analysis_for(first.channels, settings) == "modal"
     try:
         suggest = _for_modes if is_modal else _for_equations

@@ -38,6 +38,8 @@ _FOR_THE_FILE: dict[str, dict[str, Any]] = {
         "help": "Whether a date such as 01/02/2026 has the day or the month first.",
     },
     "rate": {"type": float, "metavar": "HZ", "help": "Samples a second, if the file has no times."},
+    "from_s": {"type": float, "metavar": "S", "help": "Begin this many seconds into the file."},
+    "to_s": {"type": float, "metavar": "S", "help": "End this many seconds into the file."},
 }
 
 
@@ -54,8 +56,12 @@ def recording_flags(command: Callable[..., Result]) -> Callable[..., Result]:
         for name, (_, value, text) in _FOR_A_CHANNEL.items()
     } | _FOR_THE_FILE
     for name, settings in reversed(options.items()):
-        click.option(f"--{name.replace('_', '-')}", **settings)(gathered)
+        click.option(_flag(name), name, **settings)(gathered)
     return gathered
+
+
+def _flag(key: str) -> str:
+    return "--" + key.removesuffix("_s").replace("_", "-")
 
 
 def apply_recording_flags(source: Source, flags: Mapping[str, Any]) -> Source:
@@ -85,7 +91,7 @@ def apply_recording_flags(source: Source, flags: Mapping[str, Any]) -> Source:
     except ValidationError as error:
         first = error.errors()[0]
         path = [str(part) for part in first["loc"]]
-        where = f"--{'.'.join(path)}"
+        where = _flag(".".join(path))
         if len(path) == 3:
             where = f"--{path[2].replace('rate', 'channel-rate')} {path[1]}"
         where = "flags" if path == ["channels"] else where

@@ -333,7 +333,7 @@ def _timeline(settings: RigSettings) -> Timeline:
 
 def _basis(settings: RigSettings) -> dict[str, str]:
     """The order of names does not matter; that of masses does."""
-    values = settings.model_dump(include=set(BASIS))
+    values = {key: getattr(settings, key) for key in BASIS}
     return {
         key: repr(sorted(each) if key in ("library", "keep", "terms") else each)
         for key, each in values.items()

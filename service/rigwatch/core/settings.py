@@ -1,7 +1,7 @@
 """How one rig is analysed. No default carries a physical unit other than time."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -9,12 +9,20 @@ from pydantic import (
     ConfigDict,
     Field,
     GetPydanticSchema,
+    SerializerFunctionWrapHandler,
+    model_serializer,
     model_validator,
 )
 from pydantic_core import core_schema
 
 from rigwatch.core.models.equation import law_location, link_location
-from rigwatch.core.models.terms import FAMILIES, HYSTERESIS_LAWS, HYSTERETIC_FORCE, INERTIA
+from rigwatch.core.models.terms import (
+    FAMILIES,
+    HYSTERESIS_LAWS,
+    HYSTERETIC_FORCE,
+    INERTIA,
+    UNASKED_FAMILIES,
+)
 from rigwatch.core.models.unit_system import UnitSystem
 from rigwatch.core.samples import FREQUENCY, is_channel, quantity_of
 
@@ -93,7 +101,7 @@ class ModelSettings(Settings):
     mass: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed] = ()
     """Known masses, from the ground up, in the [units](units.md) of `value`; 0 for no inertia."""
     library: Annotated[tuple[Family, ...], Listed, Field(min_length=1)] = ("default",)
-    """Families of candidate terms."""
+    """Families of candidate terms. Left out, `gap`, `hysteresis` and `power` are tried too."""
     keep: Annotated[tuple[str, ...], Listed] = ()
     """Terms that are always in the equation, such as `1`."""
     terms: Annotated[tuple[str, ...], Listed] = ()
@@ -121,6 +129,20 @@ class ModelSettings(Settings):
     def unit_system(self, channels: Iterable[str]) -> UnitSystem | None:
         """The units of an equation of these channels, if all are known."""
         return None
+
+    @property
+    def families(self) -> list[str]:
+        """Those of the `library`, and the ones that are tried unasked if it was left out."""
+        is_open = "library" not in self.model_fields_set and self.method == "rvm" and not self.band
+        return sorted({*self.library, *UNASKED_FAMILIES * is_open})
+
+    @model_serializer(mode="wrap")
+    def _without_unnamed_library(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A library that is written out is a named one when it is read back."""
+        fields: dict[str, Any] = handler(self)
+        if "library" not in self.model_fields_set:
+            fields.pop("library", None)
+        return fields
 
 
 class RigSettings(ModelSettings):
@@ -172,7 +194,7 @@ class RigSettings(ModelSettings):
         """A misspelt term is in no equation, so it would read as 0 and break its limit."""
         if not self.min_change and not self.limits:
             return self
-        offered = [term.name for each in self.library for term in FAMILIES[each]]
+        offered = [term.name for each in self.families for term in FAMILIES[each]]
         forces = {INERTIA, *self.keep, *(self.terms or (*offered, HYSTERETIC_FORCE.name))}
         laws, levels = {term.name for term in HYSTERESIS_LAWS}, max(len(self.mass), 1)
         places = {link_location(level): forces for level in range(levels)}

@@ -36,7 +36,9 @@ def describe_edits(former: RigConfig, settings: RigConfig) -> str:
 def settings_for_old_baseline(former: RigConfig, settings: RigConfig) -> RigConfig:
     """`settings`, without the edits that would invalidate a baseline learnt under `former`."""
     old, values = former.model_dump(), settings.model_dump()
-    values |= {key: old[key] for key in changed_basis(former, settings)}
+    for key in changed_basis(former, settings):
+        values.pop(key, None)  # A library that was left out is in neither.
+        values |= {key: old[key]} if key in old else {}
     for name in recalibrated(former, settings):
         # A channel with a new source is another device, to which the new calibration applies.
         if _source(former, name) == _source(settings, name):

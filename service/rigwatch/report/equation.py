@@ -48,7 +48,10 @@ def _caption(whole: Identification, found: LinkIdentification) -> str:
         symbols = LAW_SYMBOLS
     elif not whole.model.driven and whole.model.masses == (1.0,):
         symbols += "; coefficients are per unit mass"
-    return f"{symbols}. It leaves {found.equation.nmse:.3g}% of the variance (NMSE)."
+    caption = f"{symbols}. It leaves {found.equation.nmse:.3g}% of the variance (NMSE)."
+    if (stuck := found.equation.stuck) is not None:
+        caption += f" The mass is stuck for {stuck:.0%} of the time, which is left out."
+    return caption
 
 
 def _tables(whole: Identification, found: LinkIdentification) -> Iterator[Table]:

@@ -1,7 +1,8 @@
 """The plots of one identified equation, for the page and for notebooks."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ _DOTS = {"color": WARNING, "size": 3.5}
 def plots_of(found: LinkIdentification) -> dict[str, Plot]:
     """The plots of one link, by their names in the Python API."""
     link, rows = found.link, found.rows
+    loop = np.vstack([found.motion[0], rows[link.load], found.fit.values @ rows])
+    loop[1:] -= found.fit.values[link.inertia] * rows[link.inertia]
+    loop[:, rows[link.unit] == 0] = np.nan
+    if not (usable := rows[link.unit] != 0).all():
+        found = replace(found, rows=rows[:, usable], motion=found.motion[:, usable])
+        rows = found.rows
     predicted = found.fit.values @ rows
     inertia = found.fit.values[link.inertia] * rows[link.inertia]
     measured, force = rows[link.load], "dz/dt" if link.is_law else "force"
@@ -50,10 +57,26 @@ def plots_of(found: LinkIdentification) -> dict[str, Plot]:
     if not link.is_law:
         plots["displacement"] = _restoring(found, 0, *restoring)
         plots["velocity"] = _restoring(found, 1, *restoring)
+    if link.stateful or link.rest:
+        plots["loop"] = loop_plot({"": loop[:, :MOST_MARKERS]})
     plots["phase"] = _phase_portrait(found)
     plots["residual"] = _residual(found, measured, predicted, force)
     plots |= _scans(found)
     return {name: with_si_axes(plot, found.equation) for name, plot in plots.items()}
+
+
+def loop_plot(loops: Mapping[str, Array], where: str = "") -> Plot:
+    """Each loop is x, the measured force and the modelled one. The last is drawn in colour."""
+    traces = []
+    for number, (when, (x, measured, modelled)) in enumerate(loops.items(), 1):
+        colour = ACCENT if number == len(loops) else MUTED
+        dots = {"color": colour, "size": 4, "opacity": 0.5}
+        traces += [
+            go.Scatter(x=x, y=measured, name=f"measured {when}", mode="markers", marker=dots),
+            line(x, modelled, f"modelled {when}", colour, width=1),
+        ]
+    note = "The force less the inertia, as the fit saw it after smoothing."
+    return Plot(f"Force against displacement{where}", note, figure("x", "force", *traces))
 
 
 def free_run_plots(run: FreeRun) -> Iterator[Plot]:
@@ -180,7 +203,8 @@ def _residual(found: LinkIdentification, measured: Array, predicted: Array, forc
 
 
 def _scans(found: LinkIdentification) -> Iterator[tuple[str, Plot]]:
-    for name, scan in found.scans.items():
+    # Two terms may share a parameter's name. The one in the equation comes last, and keeps it.
+    for name, scan in sorted(found.scans.items(), key=lambda each: each[0] in found.equation.terms):
         parameter = found.link.terms[found.link.index[name]].parameters[0].name
         curve = line(scan.values, scan.errors, "")
         plot = figure(parameter, "error (%)", curve, **log_axis(scan.errors))

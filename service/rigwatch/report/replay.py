@@ -9,7 +9,7 @@ import numpy as np
 from plotly import graph_objects as go
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
-from rigwatch.core.models.equation import Coefficient, Equation, is_law
+from rigwatch.core.models.equation import Coefficient, Equation, is_law, loop_of
 from rigwatch.core.models.terms import meaning_of
 from rigwatch.core.samples import Array, is_date
 from rigwatch.core.si import in_si
@@ -38,8 +38,9 @@ from rigwatch.report.page import (
     to_dates,
     typeset,
 )
+from rigwatch.report.plots import loop_plot
 
-MOST_WINDOWS = 5000
+MOST_WINDOWS, LOOP_WINDOWS = 5000, 8
 # A term that is in no baseline or alert is plotted if it is in this share of the windows.
 COMMON = 0.05
 STATUS_COLOURS = {
@@ -71,7 +72,13 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
         warnings=warnings,
         notes=[f"{len(windows)} windows, {history.extent()}: {statuses}. {verdict}"],
         tables=[history.alert_table()],
-        plots=[history.status(), *history.coefficients(), *history.error(), *history.temperature()],
+        plots=[
+            history.status(),
+            *history.coefficients(),
+            *history.loops(),
+            *history.error(),
+            *history.temperature(),
+        ],
     )
     if not (baseline and baseline.modes):
         return render(name, [section])
@@ -141,6 +148,16 @@ class _ReplayPlots:
             to_dates(strip, self.zero)
         return Plot("Status", "", strip.update_yaxes(visible=False), wide=True)
 
+    def loops(self) -> Iterator[Plot]:
+        """The widest of the last few judged windows, beside the baseline's loop."""
+        judged = [each for each in self.every if each.status in ("healthy", "changed")]
+        for at, usual in (self.baseline.equations if self.baseline else {}).items():
+            latest = [w.equations[at] for w in judged[-LOOP_WINDOWS:] if at in w.equations]
+            if drawn := [each for each in latest if np.isfinite(loop_of(each)).any()]:
+                now = max(drawn, key=lambda each: np.ptp(each.ranges["x"]))
+                loops = {"at the baseline": loop_of(usual), "at the end": loop_of(now)}
+                yield loop_plot(loops, f" at {at}" * self.several)
+
     def coefficients(self) -> Iterator[Plot]:
         """The terms that are in the baseline, in an alert, or in many windows."""
         seen = Counter(
@@ -177,7 +194,7 @@ class _ReplayPlots:
                 yield Plot("Temperature", "The mean of each window.", plot)
 
     def _term(self, at: str, name: str) -> Iterator[Plot]:
-        """Its coefficient, which is 0 in a window that lacks the term, and any gap or exponent."""
+        """Its coefficient, which is 0 in a window that lacks the term, and its parameters."""
         fitted = np.array([at in each.equations for each in self.windows])
         found = [
             w.equations[at].terms.get(name) if at in w.equations else None for w in self.windows
@@ -200,10 +217,16 @@ class _ReplayPlots:
         plot.update_yaxes(title_text=equation.conversion(name).suffix.strip() if units else "")
         yield Plot(title, meaning, plot)
 
-        if parameter := next((each.parameter for each in found if each), None):
-            expected = np.full(len(found), usual.parameter_value if usual else np.nan)
-            values, stds = _field(found, "parameter_value"), _field(found, "parameter_std")
-            plot = self._track(values, stds, expected, np.nan, [a for a in alerts if a.parameter])
+        for parameter in next((each.parameters for each in found if each), {}):
+            unknown = np.nan, np.nan
+            values, stds = np.array(
+                [t.parameters.get(parameter, unknown) if t else unknown for t in found]
+            ).T
+            expected = np.full(
+                len(found), usual.parameters.get(parameter, unknown)[0] if usual else np.nan
+            )
+            own = [each for each in alerts if each.parameter == parameter]
+            plot = self._track(values, stds, expected, np.nan, own)
             plot.update_yaxes(title_text=units.parameter(name, parameter).suffix if units else "")
             yield Plot(f"The {parameter} of {title}", meaning, plot)
 

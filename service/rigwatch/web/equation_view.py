@@ -1,11 +1,12 @@
-"""The fields of `/api/rig` that belong to equations: `history` and `curves`."""
+"""The fields of `/api/rig` that belong to equations: `history`, `curves` and `loops`."""
 
 import math
 
 import numpy as np
 
 from rigwatch.core.errors import InputError
-from rigwatch.core.models.equation import Equation, Json, is_law
+from rigwatch.core.models.equation import Equation, Json, is_law, loop_of
+from rigwatch.core.models.terms import has_memory
 from rigwatch.history.protocol import HistoryRange
 from rigwatch.history.series import Series, fit_error_at, readings_of
 from rigwatch.web.fleet import RigDetail
@@ -31,6 +32,7 @@ def equation_view(rig: RigDetail, recent: HistoryRange) -> Json:
             "terms": _terms(rig, recent),
         },
         "curves": {at: _curves(each, then.get(at)) for at, each in now.items() if not is_law(at)},
+        "loops": {at: _loops(now[at], then.get(at)) for at in now if _has_loop(now[at])},
     }
 
 
@@ -65,11 +67,32 @@ def _terms(rig: RigDetail, recent: HistoryRange) -> Json:
     return terms
 
 
+def _has_loop(equation: Equation) -> bool:
+    return bool(np.isfinite(loop_of(equation)).any())
+
+
+def _loops(now: Equation, baseline: Equation | None) -> Json:
+    """The force against x, measured and modelled, less the inertia. None breaks a line."""
+    equations = {"now": now} | ({"baseline": baseline} if baseline and _has_loop(baseline) else {})
+    return {
+        when: {
+            name: [None if math.isnan(each) else float(f"{each:.5g}") for each in values]
+            for name, values in zip(
+                ("x", "measured", "modelled"), loop_of(equation).tolist(), strict=True
+            )
+        }
+        for when, equation in equations.items()
+    }
+
+
 def _curves(now: Equation, baseline: Equation | None) -> Json:
     """Force against x at rest, and against v at the origin, where both equations were fitted."""
     equations = {"now": now} | ({"baseline": baseline} if baseline else {})
     curves: Json = {}
-    for axis in "xv":
+    # With a hidden state, the force is no function of x: its loop is drawn instead.
+    for axis in (
+        "v" if any(map(has_memory, (*now.terms, *(baseline.terms if baseline else ())))) else "xv"
+    ):
         spans = [each.ranges[axis] for each in equations.values() if axis in each.ranges]
         if not spans or (low := max(s[0] for s in spans)) >= (high := min(s[1] for s in spans)):
             continue

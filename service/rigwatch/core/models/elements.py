@@ -65,7 +65,8 @@ class Element(Protocol):
     engineer calls the coefficient. `cost` lowers the prior log-odds, in nats: of two elements that
     fit alike, the plainer one wins. An element with `parents` is their interaction, in the sense
     of the heredity prior. One that is a product of powers of x, v and z gives its `factors`, by
-    which it is evaluated in a compiled loop.
+    which it is evaluated in a compiled loop. One that `follows` another is tried only beside it.
+    One that `is_dissipative` absorbs energy if its coefficient is positive, and else creates it.
     """
 
     name: str
@@ -74,6 +75,8 @@ class Element(Protocol):
     parents: tuple[str, ...] = ()
     parameters: tuple[Parameter, ...] = ()
     factors: tuple[Factor, Factor, Factor] | None = None
+    follows: str | None = None
+    is_dissipative: bool = False
 
     def evaluate(self, state: LinkState, values: Values = ()) -> Array:
         """g at each sample, for these values of the `parameters`."""
@@ -93,6 +96,18 @@ class Element(Protocol):
     def largest_shifts(self, at: ParameterValues) -> Values:
         """For each parameter, how far its slope may be followed."""
         return tuple(0.5 * scale for scale in self.parameter_scales(at))
+
+    def interpretation(self, change: str, parameter: str | None = None) -> str:
+        """What it may mean that the coefficient, or a parameter, `rose`, `fell` or `appeared`."""
+        return ""
+
+    def sliding_force(self, coefficient: float, values: Values) -> float | None:
+        """The force in steady sliding, if the element is a kind of dry friction."""
+        return None
+
+    def constrained(self, at: ParameterValues) -> ParameterValues:
+        """The nearest parameters that the element may have."""
+        return at
 
     def normalisation(self, at: ParameterValues) -> float:
         """What g is divided by in the design matrix. Its coefficient there is c times this."""

@@ -75,7 +75,8 @@ class Equation:
 
     `ranges` holds the lowest and highest `x` and `v` that the equation was fitted on.
     Values are in the channels' own `units`, which are None unless all are known.
-    It prints in SI if it can.
+    It prints in SI if it can. For a mass that sticks, `stuck` is the share of the time for which
+    it did, and the equation is of the rest.
     """
 
     location: str
@@ -83,6 +84,8 @@ class Equation:
     nmse: float
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     units: UnitSystem | None = None
+    stuck: float | None = None
+    _loop: bytes = field(default=b"", repr=False)
 
     def __str__(self) -> str:
         total = ""
@@ -118,7 +121,8 @@ class Equation:
         ranges = {
             s: (low * units.length, high * units.length) for s, (low, high) in self.ranges.items()
         }
-        return replace(self, terms=terms, ranges=ranges, units=units.si)
+        loop = loop_of(self) * [[units.length], [units.force], [units.force]]
+        return with_loop(replace(self, terms=terms, ranges=ranges, units=units.si), loop)
 
     def _term_in_si(self, name: str, units: UnitSystem) -> Coefficient:
         term, si = self.terms[name], self.conversion(name)
@@ -167,7 +171,21 @@ class Equation:
             "nmse": self.nmse,
             "terms": {name: self.term_json(name) for name in self.terms},
             "ranges": {name: list(span) for name, span in self.ranges.items()},
+            **({} if self.stuck is None else {"stuck": self.stuck}),
         }
+
+
+def with_loop(equation: Equation, loop: Array) -> Equation:
+    """`loop` has shape (3, point): x, and the measured and the modelled force less the inertia.
+
+    It is for plots alone, so it is packed small and is no part of the equation's JSON.
+    """
+    return replace(equation, _loop=loop.astype("<f4").tobytes())
+
+
+def loop_of(equation: Equation) -> Array:
+    """The loop that an equation was given, with NaN where it is broken. It may have no points."""
+    return np.frombuffer(equation._loop, "<f4").reshape(3, -1).astype(float)
 
 
 def written(equations: Mapping[str, Equation]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Springs with a nonlinear parameter: the power law and the end stop."""
+"""Springs with a nonlinear parameter: the power law, the end stop and the clearance."""
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class PowerLaw(Element):
     def parameter_scales(self, at: ParameterValues) -> Values:
         return (1.0,)
 
+    def constrained(self, at: ParameterValues) -> ParameterValues:
+        return ParameterValues((min(max(at.values[0], 0.1), 8.0),), at.pivot)
+
     def normalisation(self, at: ParameterValues) -> float:
         """pivot^p. The coefficient is then the force at the pivot, which stays put as p moves."""
         return float(at.pivot ** at.values[0])
@@ -61,3 +64,29 @@ class EndStop(Element):
 
     def largest_shifts(self, at: ParameterValues) -> Values:
         return (at.pivot,)
+
+
+class Clearance(Element):
+    """g = sgn(x) max(|x| - gap, 0): a spring that engages beyond the same play on either side."""
+
+    name, meaning, cost = "clearance(x)", "stiffness beyond the clearance", 2.0
+    parameters = (Parameter("gap", LENGTH),)
+
+    def evaluate(self, state: LinkState, values: Values = ()) -> Array:
+        beyond: Array = state.x - np.clip(state.x, -values[0], values[0])
+        return beyond
+
+    def dimension(self, values: Values = ()) -> Dimension:
+        return LENGTH
+
+    def trial_values(self, x: Array) -> Array:
+        gaps: Array = np.unique(np.quantile(np.abs(x), 1 - 2 * CONTACT_SHARES))
+        return gaps[:, None]
+
+    def interpretation(self, change: str, parameter: str | None = None) -> str:
+        if parameter:
+            return "wear may have opened the play" * (change == "rose")
+        return "the rig may have developed play, or be hitting stops" * (change == "appeared")
+
+    def constrained(self, at: ParameterValues) -> ParameterValues:
+        return ParameterValues((max(at.values[0], 0.005 * at.pivot),), at.pivot)

@@ -6,12 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from rigwatch.core.errors import InputError
-from rigwatch.core.models.elements import Dimension, Element, Factor, LinkState, Values
-from rigwatch.core.models.springs import EndStop, PowerLaw
+from rigwatch.core.models.elements import (
+    Dimension,
+    Element,
+    Factor,
+    LinkState,
+    StatefulElement,
+    Values,
+)
+from rigwatch.core.models.hysteresis import BoucWen, Slip
+from rigwatch.core.models.springs import Clearance, EndStop, PowerLaw
 from rigwatch.core.samples import Array
 
 INERTIA = "a"
 OFFSET = "1"
+FRICTION = "sgn(v)"
 DEGREE = 6
 # A term that costs this much or more has no plain physical name.
 ODD_COST = 2
@@ -27,6 +36,10 @@ class ProductTerm(Element):
     parents: tuple[str, ...]
     factors: tuple[Factor, Factor, Factor]
 
+    def __post_init__(self) -> None:
+        x, v, z = self.factors
+        self.is_dissipative = x == z == Factor() and (v.power + v.signed) % 2 == 1
+
     def evaluate(self, state: LinkState, values: Values = ()) -> Array:
         product = np.ones_like(state.x)
         for signal, (power, signed) in zip(state, self.factors, strict=True):
@@ -36,6 +49,9 @@ class ProductTerm(Element):
     def dimension(self, values: Values = ()) -> Dimension:
         x, v, z = (factor.power for factor in self.factors)
         return Dimension(x + v, -v, z)
+
+    def sliding_force(self, coefficient: float, values: Values) -> float | None:
+        return coefficient if self.name == FRICTION else None
 
 
 class FunctionTerm(Element):
@@ -107,11 +123,18 @@ FAMILIES: dict[str, tuple[Element, ...]] = {
         *_polynomials(),
     ),
     "power": (PowerLaw(),),
-    "gap": (EndStop(),),
+    "gap": (EndStop(), Clearance()),
+    "hysteresis": (
+        BoucWen(),
+        Slip("slip(x)", "slip force"),
+        Slip("slip_2(x)", "second slip force", follows="slip(x)"),
+    ),
     "trig": tuple(
         _trigonometric(function, symbol) for symbol in "xv" for function in (np.sin, np.cos, np.tan)
     ),
 }
+# Tried beside the default family when the user names no library.
+UNASKED_FAMILIES = ("gap", "hysteresis", "power")
 HYSTERETIC_FORCE = _product("z", "hysteretic force", 0)
 HYSTERESIS_LAWS = tuple(_hysteresis_laws())
 
@@ -131,6 +154,11 @@ def term_named(name: str) -> Element:
 
 def is_built_in(name: str) -> bool:
     return name == INERTIA or _built_in(name) is not None
+
+
+def has_memory(name: str) -> bool:
+    """Whether `name` is a built-in term with a hidden state."""
+    return isinstance(_built_in(name), StatefulElement)
 
 
 def own_term(name: str, function: Callable[[Array, Array], Array]) -> Element:

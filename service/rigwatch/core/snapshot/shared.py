@@ -35,7 +35,10 @@ SHARED: Schema = {
     BaselineEvent: RecordSchema(
         "rig time action message equations detectable warnings modes", {1: migration(modes=[])}
     ),
-    Equation: RecordSchema("location terms nmse ranges units", {1: migration(units=None)}),
+    Equation: RecordSchema(
+        "location terms nmse ranges units stuck _loop",
+        {1: migration(units=None, stuck=None, _loop=b"")},
+    ),
     UnitSystem: RecordSchema("length force hysteretic_force length_unit force_unit"),
     Conversion: RecordSchema("factor unit"),
     Coefficient: RecordSchema(

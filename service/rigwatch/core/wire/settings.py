@@ -191,6 +191,10 @@ class SourceSettings(Settings):
     """In a file, the unit of a time column of plain numbers; by default its header's, else `s`."""
     date_order: Literal["dmy", "mdy"] | None = None
     """In a file, whether 01/02/2026 has the day or the month first."""
+    from_s: float = Field(default=0.0, ge=0)
+    """In a file, the seconds from its start at which reading begins."""
+    to_s: float | None = Field(default=None, gt=0)
+    """In a file, the seconds from its start at which reading ends."""
     max_rigs: int | None = Field(default=None, ge=1, le=100_000)
     """Makes `{rig}` in the topics a wildcard, which stands for up to this many rigs."""
     payload: PayloadSettings = PayloadSettings()
@@ -215,6 +219,8 @@ class SourceSettings(Settings):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         payload = self.payload
+        if self.to_s is not None and self.to_s <= self.from_s:
+            raise ValueError(f"to ({self.to_s:g} s) must be later than from ({self.from_s:g} s)")
         if self.max_rigs and not all(RIG in topic for topic in self.topic_patterns()):
             raise ValueError(f"with `max_rigs`, every topic needs {RIG} as one of its levels")
         if payload.format == NATIVE:

@@ -56,9 +56,10 @@ def read_blocks(
     """
     source = source or SourceSettings()
     with _open_tables(Path(path), source) as tables:
-        yield from _tables_to_blocks(
+        blocks = _tables_to_blocks(
             tables, source, on_progress or _ignore_progress, log or ReadLog(), convert
         )
+        yield from _chosen_part(blocks, source)
 
 
 def read_recording(
@@ -75,7 +76,29 @@ def blocks_from_arrays(
     tables = arrays.tables_from_arrays(columns)
     if not tables:
         raise InputError("there are no arrays of two samples or more")
-    return _join_contiguous(_tables_to_blocks(tables, source, _ignore_progress, log or ReadLog()))
+    blocks = _tables_to_blocks(tables, source, _ignore_progress, log or ReadLog())
+    return _join_contiguous(_chosen_part(blocks, source))
+
+
+def _chosen_part(blocks: Iterable[Block], source: SourceSettings) -> Iterator[Block]:
+    """The samples from `from_s` up to `to_s` after the first one. They keep their times."""
+    origin, seconds, is_empty = None, 0.0, True
+    for block in blocks:
+        origin = block.start if origin is None else origin
+        seconds = block.end - origin
+        # A quarter of a sample, so that rounding cannot move an edge that lies on one.
+        first, stop = (
+            math.ceil(np.clip((origin + each - block.start) * block.rate - 0.25, 0, len(block)))
+            for each in (source.from_s, source.to_s or math.inf)
+        )
+        if first < stop:
+            is_empty = False
+            yield block if stop - first == len(block) else block.cut(first, stop)
+        if stop < len(block):
+            break
+    if is_empty and (source.from_s or source.to_s):
+        why = f"it lasts {seconds:g} s" if seconds <= source.from_s else "that part is a gap"
+        raise InputError(f"there are no samples from {source.from_s:g} s on: {why}")
 
 
 def _ignore_progress(share: float) -> None:

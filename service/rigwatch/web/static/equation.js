@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { change, equation, inOrder, number } from "./format.js";
 import { card, figure, hasStopped, label, measured } from "./parts.js";
-import { curvePlot } from "./plots.js";
+import { curvePlot, loopPlot } from "./plots.js";
 
 const AXES = { x: "displacement", v: "velocity" };
 
@@ -27,7 +27,7 @@ export const equationView = {
     return [
       sound.length > 0 && sound.length < locationsOf(rig).length &&
         card("Links with no alert", null, sound.map((location) => linkTable(rig, location))),
-      damagedFirst(rig).map((location) => curves(rig, location, page)),
+      damagedFirst(rig).map((location) => [loops(rig, location, page), curves(rig, location, page)]),
     ];
   },
 };
@@ -75,6 +75,7 @@ function quantities(rig, location) {
 }
 
 function termTable(rig, location) {
+  const { stuck } = rig.equations[location];
   const column = (title, cell, minor) => ({ title, cell, attributes: { class: minor && "minor" } });
   const expected = ({ now, learnt }) => now?.baseline ?? learnt;
   const changeOf = (row) =>
@@ -89,11 +90,19 @@ function termTable(rig, location) {
     column("Probability", ({ now }) => now?.probability?.toFixed(2) ?? "–", true),
   ].flat().filter(Boolean);
   return h("div.terms", {}, h("table", {},
-    h("caption.note", {}, `The fit error is ${number(rig.equations[location].nmse, 2)}%.`),
+    h("caption.note", {}, `The fit error is ${number(rig.equations[location].nmse, 2)}%.`,
+      stuck != null && ` It is stuck for ${Math.round(100 * stuck)}% of the time.`),
     h("thead", {}, h("tr", {}, h("th", {}, "Term"), columns.map((each) => h("th", each.attributes, each.title)))),
     h("tbody", {}, quantities(rig, location).map((row) => h("tr", { "data-severity": row.alert?.severity },
       h("th", { scope: "row" }, row.label),
       columns.map((each) => h("td", each.attributes, each.cell(row))))))));
+}
+
+function loops(rig, location, page) {
+  const found = rig.loops[location];
+  return found && card(`Force against displacement${locationsOf(rig).length > 1 ? ` at ${location}` : ""}`,
+    `Measured (dots) and modelled (line), less the inertia.${found.baseline ? " The baseline is grey." : ""}`,
+    page.plot(`${location} loop`, "The force against displacement, measured and modelled", loopPlot(found)));
 }
 
 function curves(rig, location, page) {

@@ -121,6 +121,17 @@ export const curvePlot = ({ at, now, baseline }) => ({
   },
 });
 
+export const loopPlot = ({ now, baseline }) => ({
+  height: 320,
+  build(colours) {
+    const pair = ({ x, measured, modelled }, colour) => [
+      line(x, measured, colour, {}, { mode: "markers", marker: { color: colour, size: 4, opacity: 0.55 } }),
+      line(x, modelled, colour, { width: 1.2 }),
+    ];
+    return [[...(baseline ? pair(baseline, colours.muted) : []), ...pair(now, colours.accent)], { xaxis: axis(colours), yaxis: axis(colours) }];
+  },
+});
+
 export const signalPlot = ({ start, step, channels }, alert) => ({
   height: 34 + 108 * Object.keys(channels).length,
   build(colours) {

@@ -9,7 +9,7 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.baseline.adequacy import POOR, poor_links
 from rigwatch.core.analyses.equation.baseline.comparison import channel_levels
-from rigwatch.core.analyses.equation.design.model import build_model
+from rigwatch.core.analyses.equation.design.model import RigModel, build_model
 from rigwatch.core.analyses.equation.diagnosis.detector import ChangeDetector, DetectorState
 from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
 from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate, converted
@@ -21,7 +21,7 @@ from rigwatch.core.analyses.equation.state import EquationState
 from rigwatch.core.analyses.equation.windows.builder import builder_for
 from rigwatch.core.analyses.equation.windows.rediscovery import WindowEquations, rediscover
 from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
-from rigwatch.core.analysis import GAPS, NO_VALUES, Analysis, WindowAssessment, WiringFault
+from rigwatch.core.analysis import Analysis, WindowAssessment, WiringFault
 from rigwatch.core.errors import BadSamples, CannotTell
 from rigwatch.core.events import Status, WindowEvent
 from rigwatch.core.phases import Trigger
@@ -179,8 +179,10 @@ class EquationAnalysis(Analysis):
         faults = list(channel_faults(names, channels, usual_spikes, since))
         state.channel_faults.update(faults, self.timeline.hops)
         if not rolling.has_enough_rows(window):
-            reason = GAPS if channels.count.any() else NO_VALUES
-            return WindowEvent(self.rig, time, "bad_data", {}, reason), False
+            if isinstance(lack := rolling.why_too_few_rows(window), BadSamples):
+                return WindowEvent(self.rig, time, "bad_data", {}, str(lack)), False
+            detection.pause()
+            return WindowEvent(self.rig, time, "low_excitation", {}, str(lack)), False
         if why := detector.why_unreadable(window):
             detection.pause()
             return WindowEvent(self.rig, time, "low_excitation", {}, why), False
@@ -192,13 +194,24 @@ class EquationAnalysis(Analysis):
         state.precisions = found.precisions
         if detector.judge(rolling, number, window, found.fits):
             state.changes = list(detection.tracker.reported.values())
-            if detection.explanation.corrections != rolling.builder.corrections:
+            if detector.builder.preprocessing is not state.preprocessing:
+                self._follow_candidates(rolling.builder.model, detector)
+            elif detection.explanation.corrections != rolling.builder.corrections:
                 self._clear_cache()
         if failed := " and ".join(detection.explanation.symptoms):
             reason = f"the {failed} channel has failed"
             return WindowEvent(self.rig, time, "bad_data", {}, reason), False
         status, why = self._status(detection)
         return WindowEvent(self.rig, time, status, found.equations, why), True
+
+    def _follow_candidates(self, former: RigModel, detector: ChangeDetector) -> None:
+        """A diagnosis has given the links other candidates, so all that is stored must follow."""
+        state, builder = self.state, detector.builder
+        if original := state.original:
+            now = BaselineAtRate(builder.preprocessing, detector.detection.baseline)
+            state.original = original.with_candidates_of(now, former, builder.model)
+        state.preprocessing, state.precisions = builder.preprocessing, []
+        self._clear_cache()
 
     def _status(self, detection: DetectorState) -> tuple[Status, str | None]:
         for kind, channel, _ in detection.explanation.corrections.distortions:

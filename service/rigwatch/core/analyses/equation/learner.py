@@ -12,7 +12,7 @@ from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder,
 from rigwatch.core.analyses.equation.windows.rediscovery import rediscover
 from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
-from rigwatch.core.analysis import GAPS, NO_VALUES, WindowAssessment
+from rigwatch.core.analysis import NO_VALUES, WindowAssessment
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.events import BaselineEvent, Status, WindowEvent
 from rigwatch.core.models.equation import Equation
@@ -97,7 +97,9 @@ class BaselineLearner:
         training = state.training or TrainingState(number - timeline.hops, number - timeline.hops)
         if state.preprocessing and not self._rolling:
             self._rolling = RollingWindow(
-                timeline, builder_for(state.preprocessing, self.settings, state.hidden_states)
+                timeline,
+                builder_for(state.preprocessing, self.settings, state.hidden_states),
+                all_loops=True,
             )
         rolling = self._rolling or self._calibrate(training)
         statistics, equations = self._identify(rolling, number)
@@ -109,6 +111,7 @@ class BaselineLearner:
         window = WindowEvent(self.rig, time, "learning", equations)
         if training.is_calibrated:
             training.offer(time, statistics)
+            training.keep_widest(equations)
             if training.has(self.settings.baseline, timeline):
                 return self._finish(rolling.builder, training, window)
         return WindowAssessment(window, self._trigger)
@@ -119,7 +122,7 @@ class BaselineLearner:
             raise BadSamples(NO_VALUES)
         builder, training.warnings = calibrate_builder(self.timeline, training.after, self.settings)
         builder = replace(builder, hidden_states=self.state.hidden_states)
-        state, self._rolling = self.state, RollingWindow(self.timeline, builder)
+        state, self._rolling = self.state, RollingWindow(self.timeline, builder, all_loops=True)
         state.preprocessing, state.training, state.precisions = builder.preprocessing, training, []
         return self._rolling
 
@@ -129,7 +132,7 @@ class BaselineLearner:
         """Raises `CannotTell` for a window that does not determine its equations."""
         window, builder = rolling.window(number), rolling.builder
         if not rolling.has_enough_rows(window):
-            raise BadSamples(GAPS)
+            raise rolling.why_too_few_rows(window)
         found = rediscover(rolling, number, window, self.settings, self.state.precisions, ())
         self.state.precisions = found.precisions
         links, calibrations = builder.model.links, builder.preprocessing.calibrations
@@ -160,4 +163,6 @@ class BaselineLearner:
         state.detection = DetectorState.fresh(estimate.baseline, began)
         state.training, state.former_levels, self._rolling = None, {}, None
         state.summary = baseline_event(window, builder, estimate, windows, self.settings, warnings)
+        if not notes:  # The widest loop may be from after a change.
+            state.summary = training.with_loops(state.summary)
         return WindowAssessment(window, Trigger.BASELINE_LEARNT, baseline=state.summary)

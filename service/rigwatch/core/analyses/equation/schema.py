@@ -5,6 +5,7 @@ from rigwatch.core.analyses.equation.baseline.training import TrainingState
 from rigwatch.core.analyses.equation.design.filters import FilterScales
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.hidden import HiddenState
+from rigwatch.core.analyses.equation.design.model import Rest
 from rigwatch.core.analyses.equation.diagnosis.detector import DetectorState
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
@@ -81,15 +82,17 @@ _SCHEMA: Schema = {
         "rate bandwidth drift_s highpass_s band residual", {1: migration(band=None, residual=0.0)}
     ),
     LinkCalibration: RecordSchema(
-        "misfit inflation noise most_rows parameters", {1: migration({"shapes": "parameters"})}
+        "misfit inflation noise most_rows parameters rest usable",
+        {1: migration({"shapes": "parameters"}, rest=None, usable=1.0)},
     ),
+    Rest: RecordSchema("speed sticks"),
     ParameterValues: RecordSchema(
         "values pivot", {1: lambda old: {"values": [old["value"]], "pivot": old["pivot"]}}
     ),
     HiddenState: RecordSchema("values states bounds"),
     TrainingState: RecordSchema(
-        "after counted seconds windows offered stride amplitude warnings",
-        {1: migration({"lessons": "windows"})},
+        "after counted seconds windows offered stride amplitude warnings loops",
+        {1: migration({"lessons": "windows"}, loops={})},
     ),
     WindowStatistics: RecordSchema(
         "grams channel_statistics motion temperature_sum readings",
@@ -116,7 +119,9 @@ _SCHEMA: Schema = {
     Explanation: RecordSchema(
         "links corrections symptoms alternatives", {1: migration({"rivals": "alternatives"})}
     ),
-    LinkDiagnosis: RecordSchema("changes residual unexplained level", {1: migration(level=1.0)}),
+    LinkDiagnosis: RecordSchema(
+        "changes residual unexplained level fitted", {1: migration(level=1.0, fitted={})}
+    ),
     CoefficientChange: RecordSchema(
         "expected size std critical alternatives total_std",
         {1: migration({"rivals": "alternatives"}, total_std=0.0)},

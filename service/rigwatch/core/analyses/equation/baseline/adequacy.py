@@ -1,5 +1,6 @@
 """Whether a baseline is good enough to judge by."""
 
+import math
 from collections.abc import Iterator
 
 from rigwatch.core.analyses.equation.design.model import Link, RigModel
@@ -20,15 +21,19 @@ def place_of(link: Link, several: bool) -> str:
 
 
 def poor_links(model: RigModel, baseline: BaselineEvent) -> Iterator[Finding]:
-    """The links in whose baseline not even the loss of a whole term would show."""
+    """The links in whose baseline a loss of half of the force would not show.
+
+    Each term would then move by some share of its least detectable change. A damper's terms are
+    alike, so their shares add up.
+    """
     for link in model.links:
         given = (OFFSET, INERTIA) if link.mass is not None else (OFFSET,)
         terms = baseline.equations[link.location].terms
         fitted = {name: abs(each.value) for name, each in terms.items() if name not in given}
         min_change = baseline.detectable[link.location]
-        if any(min_change.get(name, size) < size for name, size in fitted.items()):
+        if sum(size / 2 / min_change.get(name, math.inf) for name, size in fitted.items()) > 1:
             continue
-        why = "not even the loss of a whole term would show" if fitted else "it has no terms"
+        why = "not even the loss of half of the force would show" if fitted else "it has no terms"
         message = (
             f"The baseline{place_of(link, len(model.links) > 1)} is too poor to judge by: {why}. "
             "Check that the force is measured, and that the window holds several cycles; see "

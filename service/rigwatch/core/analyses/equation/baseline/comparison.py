@@ -51,6 +51,19 @@ class LinkBaseline:
     kinematic_residuals: Array  # shape (2, 4): see `kinematic_fit`
     acceleration: float  # its std
 
+    def rearranged(self, old: Link, new: Link) -> "LinkBaseline":
+        """The same for a link with other candidates. Those that are new cannot change yet."""
+        return replace(
+            self,
+            fit=self.fit.rearranged(old, new),
+            min_change=new.rearranged(old, self.min_change),
+            projections=new.rearranged(old, self.projections),
+            scatter=new.rearranged(old, self.scatter),
+            temperature_slope=new.rearranged(old, self.temperature_slope),
+            temperature_slope_std=new.rearranged(old, self.temperature_slope_std),
+            minor_terms=new.rearranged(old, self.minor_terms),
+        )
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -198,7 +211,7 @@ class BaselineComparator:
         return gram.without(self.link.load, added * np.eye(self.link.width)[self.link.inertia])
 
     def reparameterised(self, corrections: Corrections) -> list[int]:
-        """The baseline's terms whose gap or exponent has been replaced."""
+        """The baseline's terms whose nonlinear parameters have been replaced."""
         columns = map(
             self.link.index.__getitem__, corrections.parameters.get(self.link.location, {})
         )

@@ -123,7 +123,7 @@ class _LinkEstimator:
             columns = self._choose_terms()
             self.fits = [refit(self.link, self.calibration, gram, columns) for gram in self.grams]
             self.fit = refit(self.link, self.calibration, self.typical.scaled(independent), columns)
-            self.min_change = _min_changes(
+            self.min_change = min_changes(
                 self.link, self.calibration, self.typical, self.fit, self._error()
             )
             self._follow_temperature()
@@ -140,7 +140,7 @@ class _LinkEstimator:
     def _choose_terms(self) -> list[int]:
         """Those that a single window would show, so that windows and baseline agree."""
         return discover(
-            self.link, self.calibration, self.typical, self.settings.screening
+            self.link, self.calibration, self.typical, self.settings.screening, established=True
         ).fit.columns
 
     def _residuals(self) -> list[tuple[Gram, Array]]:
@@ -180,7 +180,7 @@ class _LinkEstimator:
         return LinkBaseline(
             fit=self.fit,
             min_change=self.min_change,
-            projections=_projections(link, typical, self.fit),
+            projections=projections_in(link, self.calibration, typical, self.fit),
             scatter=self.fit.stds,
             temperature_slope=self.temperature_slope,
             temperature_slope_std=self.temperature_slope_std,
@@ -247,19 +247,29 @@ class _LinkEstimator:
         return best
 
 
-def _projections(link: Link, gram: Gram, fit: LinkFit) -> Array:
-    """Regress each absent term on the coefficients that were fitted."""
-    fitted = [column for column in fit.columns if column != link.inertia or link.mass is None]
+def projections_in(link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFit) -> Array:
+    """Regress each absent term on the coefficients that were fitted.
+
+    Misfit lets the shape of a hysteresis loop vary widely. So that this hides no change of its
+    force, each of its slopes is regressed on the term itself, and varies only in what is left.
+    """
+    loops = [c for c in link.stateful if c in fit.columns and calibration.misfit]
+    shapes = {slope: column for column in loops for slope in link.slope_columns[column]}
+    fitted = [
+        c for c in fit.columns if (c != link.inertia or link.mass is None) and c not in shapes
+    ]
     absent = [column for column in link.term_columns if column not in fitted]
     norms = gram.rms + 1e-150
     unit = gram.plain / np.outer(norms, norms)
     projections = np.zeros_like(unit)
     inverse = np.linalg.pinv(unit[np.ix_(fitted, fitted)])
     projections[np.ix_(absent, fitted)] = unit[np.ix_(absent, fitted)] @ inverse
+    for slope, column in shapes.items():
+        projections[slope, column] = unit[slope, column] / unit[column, column]
     return np.asarray(projections * norms[:, None] / norms)
 
 
-def _min_changes(
+def min_changes(
     link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFit, error: float
 ) -> Array:
     """The smallest change in each column's coefficient that is worth an alert."""
@@ -269,7 +279,7 @@ def _min_changes(
         thresholds.MOST_MISFIT_SHARE * force,
     )
 
-    orthogonal = np.eye(link.width) - _projections(link, gram, fit)
+    orthogonal = np.eye(link.width) - projections_in(link, calibration, gram, fit)
     min_change = np.zeros(link.width)
     # A given mass is watched too, unless the motion cannot tell it from the other terms.
     weighed = link.mass is None or (
@@ -300,7 +310,10 @@ def _min_changes(
         term = link.terms[column]
         at = calibration.parameters[term.name]
         scales = np.maximum(np.abs(at.values), term.parameter_scales(at))
-        min_change[link.slope_columns[column]] = (
-            thresholds.LEAST_OTHER * abs(fit.values[column]) * scales
+        slopes = link.slope_columns[column]
+        own = np.maximum(
+            [gram.power(orthogonal[each]) ** 0.5 for each in slopes], 0.1 * rms[slopes]
         )
+        usual = thresholds.LEAST_OTHER * abs(fit.values[column]) * scales
+        min_change[slopes] = np.maximum(usual, floor / (own + 1e-150))
     return min_change

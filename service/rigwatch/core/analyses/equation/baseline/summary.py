@@ -33,8 +33,11 @@ def baseline_event(
         comparator = BaselineComparator(builder, estimate.baseline, i, settings)
         link, calibration, fit = comparator.link, comparator.calibration, comparator.reference.fit
         parameters, spans = calibration.parameters, [each.window.ranges(i) for each in windows]
+        resting = float(np.mean([each.window.resting[i] for each in windows]))
         ranges = {s: (min(e[s][0] for e in spans), max(e[s][1] for e in spans)) for s in "xv"}
-        equations[link.location] = equation_of(link, parameters, gram, fit, None, ranges)
+        equations[link.location] = equation_of(
+            link, parameters, gram, fit, None, ranges, resting=resting
+        )
         if reason := inadequacy(link, calibration, gram, fit):
             warnings.append(f"At {link.location}, {reason}. Only larger changes will be seen.")
         sizes = comparator.sigmas * np.median(departures(comparator, i, windows)[1], axis=0)

@@ -4,21 +4,25 @@ The first window is calibrated at once, so that equations appear. Calibration is
 the kept samples are all usable, and after that only if the drive outgrows it.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.model import build_model
-from rigwatch.core.analyses.equation.selection.calibrate import calibrate
 from rigwatch.core.analyses.equation.selection.identifiability import why_unidentifiable
 from rigwatch.core.analyses.equation.selection.paper import paper_links
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
+from rigwatch.core.analyses.equation.selection.rest import calibrate_rig
 from rigwatch.core.analyses.equation.selection.survey import check_window, survey
 from rigwatch.core.analyses.equation.selection.wiring import check_wiring
 from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder, Preprocessing
 from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.errors import CannotTell
+from rigwatch.core.events import BaselineEvent
+from rigwatch.core.models.equation import Equation, loop_of, with_loop
+from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.runs import despiked_runs
 from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
@@ -34,6 +38,21 @@ class TrainingState(TrainingSet[WindowStatistics]):
 
     amplitude: list[float] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    loops: dict[str, Array] = field(default_factory=dict)  # by location, the widest so far
+
+    def keep_widest(self, equations: Mapping[str, Equation]) -> None:
+        def width(loop: Array) -> float:
+            x = loop[0][np.isfinite(loop[0])]
+            return float(np.sqrt(len(x)) * x.std()) if len(x) else 0.0
+
+        for at, equation in equations.items():
+            self.loops[at] = max(
+                loop_of(equation), self.loops.get(at, loop_of(equation)), key=width
+            )
+
+    def with_loops(self, event: BaselineEvent) -> BaselineEvent:
+        drawn = {at: with_loop(event.equations[at], loop) for at, loop in self.loops.items()}
+        return replace(event, equations=event.equations | drawn)
 
     @property
     def is_calibrated(self) -> bool:
@@ -71,7 +90,8 @@ def calibrate_builder(
     warnings = check_wiring(model, record.filters, runs, timeline.grid.rate)
     if settings.method == "paper":
         paper_links(model, settings)  # Refuses a rig that the paper does not cover.
-    found = [calibrate(link, [record], settings.screening) for link in model.links]
+    (record,), found = calibrate_rig([record], settings.screening)
+    model = replace(model, links=tuple(each.link for each in found))
     for each in found:
         resting = record.resting(each.link)
         if reason := why_unidentifiable(
@@ -81,7 +101,7 @@ def calibrate_builder(
     preprocessing = Preprocessing(
         channels=list(model.names),
         centres=np.hstack([run.samples for run in runs]).mean(axis=1),
-        survey=surveyed,
+        survey=record.survey,
         terms=[[term.name for term in link.terms] for link in model.links],
         calibrations=[each.calibration for each in found],
         whitening=[each.whitening[0] for each in found],

@@ -21,6 +21,8 @@ ROWS_PER_KERNEL = 5
 FEWEST_IN_KERNEL, ENOUGH_IN_KERNEL = 16, 32
 # In bandwidths. At 2.5 the smoothing removes a cubic spring's harmonics.
 SMOOTHING_CUTOFF = 8.0
+# The same for the path of a hidden state. At 8, noise of 1% put gamma of Bouc-Wen 35% too high.
+PATH_CUTOFF = 2.5
 # Cycles, over its length, from which the drift filter passes everything.
 DRIFT_EDGE = 3.3
 
@@ -51,6 +53,7 @@ class Filters:
     stride: int
     smooth: Array  # (phase, tap)
     smooth_slope: Array
+    smooth_path: Array
     kernel: Array  # (order of derivative, tap)
     integrators: Array  # (order of integral - 1, tap)
     highpass: Array
@@ -78,6 +81,7 @@ def filters_for(scales: FilterScales) -> Filters:
     stride = up * max(1, round(in_kernel / down / ROWS_PER_KERNEL))
     working_rate = scales.rate * up / down
     smooth, slope = _smoother(min(0.5, SMOOTHING_CUTOFF / in_kernel), up)
+    path = _smoother(min(0.5, PATH_CUTOFF / in_kernel), up, smooth.shape[1] // 2, beta=7)[0]
     kernel = _kernel(working_rate / scales.bandwidth) * working_rate ** np.arange(3)[:, None]
     integrators, highpass = np.ones((2, 1)), np.ones(1)
     if scales.drift_s:
@@ -85,7 +89,16 @@ def filters_for(scales: FilterScales) -> Filters:
         row_rate = working_rate / stride
         highpass = _highpass(DRIFT_EDGE / scales.drift_s / row_rate, scales.highpass_s * row_rate)
     return Filters(
-        up, down, stride, smooth, slope * scales.rate, kernel, integrators, highpass, working_rate
+        up,
+        down,
+        stride,
+        smooth,
+        slope * scales.rate,
+        path,
+        kernel,
+        integrators,
+        highpass,
+        working_rate,
     )
 
 
@@ -98,6 +111,7 @@ def _tuned(wide: Filters, scales: FilterScales, band: Band) -> Filters:
         stride=wide.up * max(1, round(apart)),
         smooth=smooth,
         smooth_slope=slope,
+        smooth_path=smooth,
         kernel=band_kernel(band, scales.rate * wide.up / wide.down),
         highpass=np.ones(1),
         residual=scales.residual,
@@ -121,13 +135,13 @@ def _centred(length: float) -> Array:
     return np.arange(-half, half + 1, dtype=np.float64)
 
 
-def _smoother(cutoff: float, up: int) -> tuple[Array, Array]:
+def _smoother(cutoff: float, up: int, half: int = 0, beta: float = 9) -> tuple[Array, Array]:
     """A windowed sinc and its derivative, for each of `up` instants between two samples."""
-    half = math.ceil(4.5 / cutoff)
+    half = half or math.ceil(4.5 / cutoff)
     offsets = _centred(2 * half) - np.arange(up)[:, None] / up
 
     def taps(shift: float) -> Array:
-        return sinc_taps(offsets - shift, cutoff, half, 9)
+        return sinc_taps(offsets - shift, cutoff, half, beta)
 
     return taps(0), (taps(1e-3) - taps(-1e-3)) / 2e-3
 
@@ -168,3 +182,10 @@ def _highpass(stop: float, length: float) -> Array:
     lowpass = sinc_taps(lag, stop + 1.9 / len(lag), lag[-1] + 1, 6)
     taps: Array = (lag == 0) - lowpass
     return taps
+
+
+def advanced(samples: Array, shift: float) -> Array:
+    """The samples moved earlier by `shift` of them, by spline interpolation."""
+    from scipy import ndimage  # Slow to import, and a soundly wired rig never needs it.
+
+    return ndimage.shift(samples, -shift, mode="nearest")

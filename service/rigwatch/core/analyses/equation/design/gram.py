@@ -6,8 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rigwatch.core.analyses.equation.design.model import Link
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array
+
+# What stands for a count of 0, so that a mean over no rows is 0.
+NO_ROWS = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +30,14 @@ class Gram:
     def of(cls, white: Array, plain: Array) -> "Gram":
         """From the same rows, whitened and not, each of shape (column, row)."""
         products = plain @ plain.T
-        return cls(white @ white.T, products, float(products[-1, -1]))
+        return cls(white @ white.T, products, float(products[-1, -1]) or NO_ROWS)
 
     def __add__(self, other: "Gram") -> "Gram":
         return Gram(self.white + other.white, self.plain + other.plain, self.rows + other.rows)
+
+    def rearranged(self, old: Link, new: Link) -> "Gram":
+        """The same for a link with other candidates. Those that are new have columns of 0."""
+        return Gram(new.rearranged(old, self.white), new.rearranged(old, self.plain), self.rows)
 
     def scaled(self, weight: float) -> "Gram":
         return Gram(self.white * weight, self.plain * weight, self.rows * weight)

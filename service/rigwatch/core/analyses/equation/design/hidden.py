@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rigwatch.core.compiled import compiled
 from rigwatch.core.models.elements import (
     ParameterValues,
     StatefulElement,
@@ -19,6 +20,8 @@ from rigwatch.core.samples import Array
 
 # The state is known once its bounds differ by less than this share of their first distance.
 FORGOTTEN = 1e-3
+# A reversal of less than this many standard deviations of the noise is taken for noise.
+GATE_SIGMAS = 6.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,44 @@ class HiddenState:
 
 # By the grid index at which a run may start, and then by location and term.
 HiddenStates = dict[int, dict[str, HiddenState]]
+
+
+@compiled
+def without_jitter(x: Array, gate: float) -> Array:
+    """The path `x`, made monotonic between the reversals that are larger than `gate`.
+
+    Noise makes many small reversals, and each would dissipate in a hysteretic element. The true
+    ones are found as in rainflow counting. Between two of them, the path is the mean of its
+    running extreme from the left and that from the right, which neither leads nor lags.
+    """
+    path, turn, extreme, direction = np.full(len(x), x[0]), 0, 0, 0.0
+    low, high = 0, 0
+    for i in range(len(x)):
+        if direction == 0:
+            low, high = (i if x[i] < x[low] else low), (i if x[i] > x[high] else high)
+            if x[high] - x[low] > gate:
+                direction, turn, extreme = (1.0, low, i) if high == i else (-1.0, high, i)
+                _monotonic(x, 0, turn, -direction, path)
+        elif direction * (x[i] - x[extreme]) >= 0:
+            extreme = i
+        elif direction * (x[extreme] - x[i]) > gate:
+            _monotonic(x, turn, extreme, direction, path)
+            direction, turn, extreme = -direction, extreme, i
+    if direction:
+        _monotonic(x, turn, extreme, direction, path)
+        _monotonic(x, extreme, len(x) - 1, -direction, path)
+    return path
+
+
+@compiled
+def _monotonic(x: Array, first: int, last: int, direction: float, path: Array) -> None:
+    ahead, behind = -np.inf, np.inf
+    for i in range(first, last + 1):
+        ahead = max(ahead, direction * x[i])
+        path[i] = ahead
+    for i in range(last, first - 1, -1):
+        behind = min(behind, direction * x[i])
+        path[i] = direction * (path[i] + behind) / 2
 
 
 class StateTrajectory:

@@ -29,6 +29,18 @@ BASE, BASE_DISPLACEMENT = BASES = "base_acceleration", "base_displacement"
 
 
 @dataclass(frozen=True)
+class Rest:
+    """Below `speed` a link is at rest, where its friction is whatever holds it and obeys no law.
+
+    Rows that lie largely at rest are left out. If the mass `sticks` between one slide and the
+    next, so is every row that touches a moment of rest.
+    """
+
+    speed: float
+    sticks: bool
+
+
+@dataclass(frozen=True)
 class Link:
     """One equation, load = mass × acceleration + sum of coefficient × term, and its design matrix.
 
@@ -40,7 +52,7 @@ class Link:
     measured one: noise alone on a soundly measured rig. `unit` is 1 in each usable row, and a row
     that is not usable is 0 throughout. `kept` are the columns of the terms that are always in the
     equation. `mass` is None where it must be found. A hysteresis law is a link with no mass,
-    whose load is dz/dt.
+    whose load is dz/dt. `unasked` names the candidates that the user's library does not hold.
     """
 
     location: str
@@ -49,6 +61,12 @@ class Link:
     kept: tuple[int, ...]
     mass: float | None
     is_law: bool = False
+    unasked: frozenset[str] = frozenset()
+    rest: Rest | None = None
+
+    @property
+    def sticks(self) -> bool:
+        return bool(self.rest and self.rest.sticks)
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -138,6 +156,28 @@ class Link:
             self, terms=listed, kept=tuple(i for i, term in enumerate(listed) if term.name in kept)
         )
 
+    def is_spare(self, column: int) -> bool:
+        """Whether an element is a candidate only while it is in the equation. One that the user
+        did not ask for would slow every hop, and one with a hidden state would also cost rows."""
+        is_costly = self.name(column) in self.unasked or column in self.stateful
+        return is_costly and column not in self.kept
+
+    def columns_from(self, other: "Link") -> dict[int, int]:
+        """For each column of the same link with other candidates, this one's, if it has it."""
+        moved = dict(enumerate(range(self.inertia, self.width), other.inertia))
+        for column, term in enumerate(other.terms):
+            if term.name in self.index:
+                own = self.with_slopes([self.index[term.name]])
+                moved |= dict(zip(other.with_slopes([column]), own, strict=True))
+        return moved
+
+    def rearranged(self, other: "Link", array: Array, fill: float = 0.0) -> Array:
+        """An array whose every axis is over the `other` link's columns, over this one's."""
+        old, new = zip(*self.columns_from(other).items(), strict=True)
+        moved = np.full((self.width,) * array.ndim, fill)
+        moved[np.ix_(*[new] * array.ndim)] = array[np.ix_(*[old] * array.ndim)]
+        return moved
+
     @cached_property
     def factors(self) -> Indices:
         """Shape (terms, 3, 2): the power and signedness of x, v and z; 0 for no product."""
@@ -226,7 +266,10 @@ class RigModel:
     def with_terms(self, names: Sequence[Sequence[str]]) -> "RigModel":
         """Only these candidates for each link, so that stored arrays outlive a larger library."""
         links = (
-            link.with_terms(link.terms[link.index[name]] for name in wanted)
+            link.with_terms(
+                link.terms[link.index[name]] if name in link.index else term_named(name)
+                for name in wanted
+            )
             for link, wanted in zip(self.links, names, strict=True)
         )
         return replace(self, links=tuple(links))
@@ -251,6 +294,10 @@ def build_model(
     placed = {at: name for at, name in placed.items() if at[0] in motions or at[0] not in MOTIONS}
     driven = any(quantity == "force" for quantity, _ in placed)
     masses = _masses(settings, levels, driven)
+    families = set(settings.families) - set(settings.library)
+    unasked = frozenset(
+        term.name for name in families for term in FAMILIES[name] if not settings.terms
+    )
     links = []
     for level, mass in enumerate(masses):
         hysteretic = ("hysteretic_force", level) in placed
@@ -260,7 +307,7 @@ def build_model(
             always |= {"x", "v"}
             terms = tuple(t for t in terms if t.name in (*BAND_TERMS, *always) or t in extra)
         kept = tuple(i for i, term in enumerate(terms) if term.name in always)
-        links.append(Link(link_location(level), level, terms, kept, mass))
+        links.append(Link(link_location(level), level, terms, kept, mass, unasked=unasked))
         if hysteretic:
             location = law_location(level, levels)
             links.append(Link(location, level, HYSTERESIS_LAWS, (), 0.0, is_law=True))
@@ -309,7 +356,7 @@ def _candidates(
             raise InputError(f"the term {term.name} needs the channel hysteretic_force")
     if settings.terms:
         return tuple(named.values())
-    offered = [term for name in sorted(set(settings.library)) for term in FAMILIES[name]]
+    offered = [term for name in settings.families for term in FAMILIES[name]]
     offered += [HYSTERETIC_FORCE] * hysteretic
     terms = {term.name: term for term in offered if sees_offset or term.name != OFFSET}
     return tuple((terms | own | named).values())

@@ -6,7 +6,12 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.band import residual_drive
 from rigwatch.core.analyses.equation.design.filters import Filters, second_derivative
-from rigwatch.core.analyses.equation.design.hidden import HiddenStates, StateTrajectory
+from rigwatch.core.analyses.equation.design.hidden import (
+    GATE_SIGMAS,
+    HiddenStates,
+    StateTrajectory,
+    without_jitter,
+)
 from rigwatch.core.analyses.equation.design.loops import correlate, product_rows
 from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, Link, RigModel
 from rigwatch.core.models.elements import (
@@ -15,26 +20,32 @@ from rigwatch.core.models.elements import (
     StatefulElement,
     column_signals,
 )
-from rigwatch.core.samples import MOTIONS, Array
+from rigwatch.core.samples import MOTIONS, Array, Flags
 from rigwatch.core.stream.runs import ContiguousRun
 
 NonlinearParameters = Mapping[str, ParameterValues]
 # Below this share of its root mean square, a velocity counts as rest: 4% of a random motion.
 AT_REST = 0.05
+# The shares of a kernel's weight with which its row touches rest, and lies largely at rest.
+TOUCHES, LARGELY = 1e-3, 0.4
 
 
 class MotionSignals:
     """One run at the working rate, from which each link's rows are made.
 
     Row i reads the samples from grid index `first + i * step` on. `first` is a multiple of the
-    step, so a row is the same whichever run, hop or window it is computed for.
+    step, so a row is the same whichever run, hop or window it is computed for. `noise` is the
+    standard deviation of each channel's white noise.
     """
 
-    def __init__(self, model: RigModel, filters: Filters, run: ContiguousRun) -> None:
-        self.model, self.filters = model, filters
+    def __init__(
+        self, model: RigModel, filters: Filters, run: ContiguousRun, noise: Array | None = None
+    ) -> None:
+        self.model, self.filters, self._noise = model, filters, noise
+        self._paths: dict[int, Array] = {}
         skipped = -run.first % filters.step
         self.first = run.first + skipped
-        samples = np.ascontiguousarray(run.samples[:, skipped:])
+        self._samples = samples = np.ascontiguousarray(run.samples[:, skipped:])
         self.count = max((samples.shape[1] - filters.span) // filters.step + 1, 0)
         if not self.count:
             return
@@ -68,17 +79,47 @@ class MotionSignals:
         """Shape (3, time): the link's x, v and z."""
         return self._states[link.level]
 
+    def path(self, link: Link) -> Array:
+        """The link's x as a hidden state follows it: smoother, and without noise's reversals."""
+        model, level, taps = self.model, link.level, self.filters.smooth_path
+        if model.integrates:
+            return np.asarray(self.state(link)[0])
+        if level not in self._paths:
+            ends = [model.names.index(model.channels[MOTIONS[0], i]) for i in range(level + 1)]
+            x = model.structure.deformation(level, list(self._resample(self._samples[ends], taps)))
+            noise = 0.0 if self._noise is None else np.linalg.norm(self._noise[ends[-2:]])
+            self._paths[level] = without_jitter(
+                x, GATE_SIGMAS * float(noise * np.linalg.norm(taps[0]))
+            )
+        return self._paths[level]
+
+    def slow_velocity(self, link: Link) -> Array:
+        """The link's v, averaged over the time from one row to the next to lessen its noise."""
+        half = self.filters.stride // 2 + 1
+        padded = np.pad(self.state(link)[1], half, "edge")
+        averaged: Array = correlate(padded[None], np.full(2 * half + 1, 1 / (2 * half + 1)), 1)[0]
+        return averaged
+
+    def at_rest(self, link: Link, speed: float) -> Flags:
+        """For each sample, whether the link moves at less than `speed`, or has just reversed."""
+        v = self.slow_velocity(link)
+        resting: Flags = np.abs(v) < speed
+        resting[1:] |= v[1:] * v[:-1] < 0
+        return resting
+
     def rows(
         self,
         link: Link,
         parameters: NonlinearParameters,
         hidden: HiddenStates | None = None,
         store_at: Sequence[int] = (),
+        usable: Array | None = None,
     ) -> Array:
-        """Shape (column, row). A row in which a hidden state is still unknown is 0.
+        """Shape (column, row). A row is 0 where a hidden state is unknown, or the link at `rest`.
 
         A term that needs `parameters` and is given none has columns of 0. Hidden states start
-        from those in `hidden`, which gains the states for runs that start at `store_at`.
+        from those in `hidden`, which gains the states for runs that start at `store_at`. Rows
+        that are to be compared with others are given those ones' `usable`.
         """
         state, kernel, stride = self.state(link), self.filters.kernel, self.filters.stride
         rows = np.zeros((link.width, len(self._accelerations[0])))
@@ -115,7 +156,12 @@ class MotionSignals:
             )
         rows = self._finish(rows)
         rows[link.unit] = 1.0
+        if usable is not None:
+            return rows * usable
         rows[:, : -(-known_from // stride)] = 0.0
+        if link.rest:
+            resting = self.rows_of(self.at_rest(link, link.rest.speed)[None].astype(float))[0]
+            rows[:, resting > (TOUCHES if link.rest.sticks else LARGELY)] = 0.0
         return rows
 
     def rows_of(self, signals: Array) -> Array:
@@ -131,7 +177,7 @@ class MotionSignals:
         store_at: Sequence[int],
     ) -> StateTrajectory:
         hidden, key = {} if hidden is None else hidden, f"{link.location} {element.name}"
-        x, step = self.state(link)[0], self.filters.step
+        x, step = self.path(link), self.filters.step
         followed = StateTrajectory(element, at, x, hidden.get(self.first, {}).get(key))
         for start in store_at:
             row = -((self.first - start) // step)

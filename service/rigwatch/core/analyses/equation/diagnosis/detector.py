@@ -16,6 +16,8 @@ from rigwatch.core.analyses.equation.baseline.comparison import (
     BaselineComparator,
     channel_levels,
 )
+from rigwatch.core.analyses.equation.design.gram import Gram
+from rigwatch.core.analyses.equation.diagnosis.elements import CandidateSet
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
     Explanation,
@@ -35,6 +37,7 @@ from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
 from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.events import Status
+from rigwatch.core.models.terms import FAMILIES
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.runs import ContiguousRun, despiked_runs
@@ -42,6 +45,9 @@ from rigwatch.core.tracking import thresholds
 from rigwatch.core.tracking.episodes import FindingTracker, episodes_in
 from rigwatch.core.tracking.findings import Finding
 from rigwatch.core.tracking.symptoms import symptoms_in
+
+# An explanation, and the isolator in whose candidates it is given.
+Diagnosis = tuple[Explanation, FaultIsolator]
 
 
 @dataclass
@@ -107,10 +113,7 @@ class ChangeDetector:
     comparators: list[BaselineComparator] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.comparators = [
-            BaselineComparator(self.builder, self.detection.baseline, i, self.settings)
-            for i in range(len(self.builder.model.links))
-        ]
+        self.comparators = self._comparators(self.builder, self.detection.baseline)
         self._quiet_below = (
             thresholds.QUIET_SHARE * self.detection.baseline.channel_statistics.spread
         )
@@ -147,7 +150,11 @@ class ChangeDetector:
             detection.examined_hop = number
             detection.is_overdue = detection.inconsistent_hops >= thresholds.OVERDUE_WINDOWS * hops
         detection.last_hop, self._transient_findings = number, []
+        links = self.builder.model.links
         replaced = self._update(rolling, number, window, fits)
+        if self.builder.model.links is not links:
+            moved = map(Gram.rearranged, window.grams, links, self.builder.model.links)
+            window = replace(window, grams=list(moved))
         if replaced or detection.findings is None:
             detection.findings = list(describe(self, detection.explanation, window))
         has_failed_sensor = bool(detection.explanation.symptoms)
@@ -203,9 +210,9 @@ class ChangeDetector:
             drifts = agrees and any(each.resized for each in checks)
             detection.resized_hops = detection.resized_hops + 1 if drifts else 0
             if detection.resized_hops > thresholds.RESIZE_WINDOWS * hops:
-                return self._accept(self._resize(rolling, number, window, checks))
+                return self._accept(*self._resize(rolling, number, window, checks))
             if agrees and (named := self._reconsider(rolling, number, window)):
-                return self._accept(named)
+                return self._accept(*named)
         detection.count(agrees, most=thresholds.PATIENCE_WINDOWS * hops)
         if agrees:
             if detection.departure_hop is not None:
@@ -288,13 +295,52 @@ class ChangeDetector:
             return False
         isolator = self._isolator(runs, window)
         explanation = isolator.diagnose()
+        is_patient = detection.attempts < thresholds.PATIENCE_WINDOWS * timeline.hops
+        waits = is_patient and not _is_settled(explanation, isolator)
+        # The search is costly, so while the samples are unsteady it is made once in each window.
+        if not waits or detection.attempts % timeline.hops == 0:
+            wider = self._with_other_families(explanation, isolator)
+            if wider[1] is not isolator:
+                explanation, isolator = wider
+                waits = is_patient and not _is_settled(explanation, isolator)
         detection.attempts += 1
-        if detection.attempts <= thresholds.PATIENCE_WINDOWS * timeline.hops and (
-            not isolator.is_stationary(explanation) or straddles(isolator, explanation)
-        ):
+        if waits:
             return False
         detection.examined_hop = number
-        return self._accept(explanation)
+        return self._accept(explanation, isolator)
+
+    def _with_other_families(self, found: Explanation, isolator: FaultIsolator) -> Diagnosis:
+        """Where the links' own terms leave a residual or call for a new term, try the others."""
+        links = zip(found.links, isolator.earlier.links, self.detection.baseline.links, strict=True)
+        if found.symptoms or not any(
+            now.unexplained
+            or now.residual > thresholds.HEALTHY_RESIDUAL
+            or now.changes.keys() - {*before.changes, *reference.fit.columns}
+            for now, before, reference in links
+        ):
+            return found, isolator
+        families = () if self.settings.terms else self.settings.families
+        offered = [term for name in families for term in FAMILIES[name] if term.parameters]
+        known = CandidateSet(isolator.builder, isolator.baseline, isolator.earlier)
+        if not (wider := known.with_elements_in(isolator.runs, offered)):
+            return found, isolator
+        other = replace(
+            isolator,
+            builder=wider.builder,
+            baseline=wider.baseline,
+            comparators=self._comparators(wider.builder, wider.baseline),
+            earlier=wider.explanation,
+        )
+        better = other.diagnose()
+        links_now = zip(
+            better.links, wider.builder.model.links, self.builder.model.links, strict=True
+        )
+        is_named = any(
+            new.name(column) not in old.index
+            for now, new, old in links_now
+            for column in now.changes
+        )
+        return (better, other) if is_named else (found, isolator)
 
     def _resize(
         self,
@@ -302,35 +348,35 @@ class ChangeDetector:
         number: int,
         window: WindowStatistics,
         checks: Sequence[ConsistencyCheck],
-    ) -> Explanation:
+    ) -> Diagnosis | tuple[Explanation]:
         """The same causes at this window's sizes.
 
-        A gap or an exponent moves with its coefficient, and only the samples can show how far.
+        A nonlinear parameter moves with its coefficient, and only the samples can show how far.
         """
         held = self.detection.explanation
-        if held.corrections.parameters and (
-            found := self._diagnose_window(rolling, number, window)
-        ):
+        links = zip(self.builder.model.links, held.links, strict=True)
+        has_parameters = held.corrections.parameters or any(
+            link.stateful.keys() & each.changes.keys() for link, each in links
+        )
+        if has_parameters and (found := self._diagnose_window(rolling, number, window)):
             return found
         pairs = zip(checks, held.links, strict=True)
-        return replace(held, links=[each.resized or diagnosis for each, diagnosis in pairs])
+        return (replace(held, links=[each.resized or diagnosis for each, diagnosis in pairs]),)
 
     def _diagnose_window(
         self, rolling: RollingWindow, number: int, window: WindowStatistics
-    ) -> Explanation | None:
+    ) -> Diagnosis | None:
         """A diagnosis of this window, if it leaves nothing unexplained."""
-        isolator = self._isolator(self._runs(rolling, number - rolling.timeline.hops), window)
-        found = isolator.diagnose()
+        runs = self._runs(rolling, number - rolling.timeline.hops)
+        isolator = self._isolator(runs, window)
+        found, isolator = self._with_other_families(isolator.diagnose(), isolator)
         is_whole = all(each.residual < thresholds.HEALTHY_RESIDUAL for each in found.links)
-        return (
-            found
-            if is_whole and not found.is_unexplained and isolator.is_stationary(found)
-            else None
-        )
+        is_sound = is_whole and not found.is_unexplained and isolator.is_stationary(found)
+        return (found, isolator) if is_sound else None
 
     def _reconsider(
         self, rolling: RollingWindow, number: int, window: WindowStatistics
-    ) -> Explanation | None:
+    ) -> Diagnosis | None:
         """Diagnose a mismatch again after 4, 8, 16... windows.
 
         A fault that grew too fast to be named may have become stationary. Only such a cause
@@ -343,11 +389,11 @@ class ChangeDetector:
         windows, rest = divmod(detection.mismatch_hops, hops)
         if rest or windows < 4 or windows.bit_count() > 1:
             return None
-        found = self._diagnose_window(rolling, number, window)
-        longer = self._isolator(
-            self._runs(rolling, number - thresholds.PATIENCE_WINDOWS * hops), window
-        )
-        return found if found and longer.shows(found) else None
+        if not (named := self._diagnose_window(rolling, number, window)):
+            return None
+        found, isolator = named
+        longer = self._runs(rolling, number - thresholds.PATIENCE_WINDOWS * hops)
+        return named if replace(isolator, runs=longer).shows(found) else None
 
     def _note_transient(
         self,
@@ -390,8 +436,28 @@ class ChangeDetector:
         builder = replace(self.builder, corrections=earlier.corrections)
         return FaultIsolator(builder, baseline, self.comparators, earlier, runs, window.temperature)
 
-    def _accept(self, explanation: Explanation) -> bool:
+    def _comparators(
+        self, builder: DesignMatrixBuilder, baseline: Baseline
+    ) -> list[BaselineComparator]:
+        links = range(len(builder.model.links))
+        return [BaselineComparator(builder, baseline, i, self.settings) for i in links]
+
+    def _use(self, candidates: CandidateSet) -> None:
+        """Go on with these candidates. What a link has pooled under others is dropped."""
+        detection, links = self.detection, candidates.builder.model.links
+        for i, (old, new) in enumerate(zip(self.builder.model.links, links, strict=True)):
+            if new.terms != old.terms:
+                times = new.rearranged(old, detection.unchanged_at[i], detection.agreed_at)
+                detection.unchanged_at[i], detection.pools[i] = times, DriftPool()
+        self.builder, detection.baseline = candidates.builder, candidates.baseline
+        detection.explanation = candidates.explanation
+        self.comparators = self._comparators(self.builder, detection.baseline)
+
+    def _accept(self, explanation: Explanation, isolator: FaultIsolator | None = None) -> bool:
+        """Take an explanation, in the candidates of the `isolator` that found it."""
         detection = self.detection
+        if isolator and isolator.baseline is not detection.baseline:
+            self._use(CandidateSet(isolator.builder, isolator.baseline, isolator.earlier))
         for i, (old, new) in enumerate(
             zip(detection.explanation.links, explanation.links, strict=True)
         ):
@@ -409,6 +475,9 @@ class ChangeDetector:
         detection.mismatch_hops = detection.transients = 0
         detection.inconsistent_hops, detection.is_overdue = 0, False
         detection.suspected_hop = detection.departure_hop = None
+        present = CandidateSet(self.builder, detection.baseline, explanation)
+        if (fewer := present.without_absent()) is not present:
+            self._use(fewer)
         return True
 
     def _symptoms(self, rolling: RollingWindow, number: int) -> dict[str, str]:
@@ -419,3 +488,8 @@ class ChangeDetector:
 
     def _runs(self, rolling: RollingWindow, after: int) -> list[ContiguousRun]:
         return despiked_runs(rolling.timeline, self.builder.model.names, after)
+
+
+def _is_settled(explanation: Explanation, isolator: FaultIsolator) -> bool:
+    """Whether it holds throughout the samples, and is no mismatch that a part of them makes."""
+    return isolator.is_stationary(explanation) and not straddles(isolator, explanation)

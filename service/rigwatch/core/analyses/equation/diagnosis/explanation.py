@@ -39,12 +39,17 @@ class LinkDiagnosis:
 
     If no change accounts for that residual it is `unexplained`, and `level` is the force at which
     it was measured, over the baseline's.
+
+    On a real damper the hysteretic terms change together, and often only the largest does so
+    significantly. So for a link with hysteresis, `fitted` holds the coefficient of each term, and
+    then of its slopes, from a fit in which all of them were free.
     """
 
     changes: dict[int, CoefficientChange] = field(default_factory=dict)
     residual: float = 1.0
     unexplained: bool = False
     level: float = 1.0
+    fitted: dict[str, list[float]] = field(default_factory=dict)
 
     def applied_to(self, healthy: Array) -> Array:
         values = healthy.copy()
@@ -169,7 +174,16 @@ def _resized(
     comparison, free = comparator.compare(gram, temperature), frozenset(diagnosis.changes)
     moved = _moved(comparator, diagnosis, *comparison.evidence.given(free), temperature)
     changes = {column: _change(comparator, comparison, fit, free, column) for column in moved}
-    return replace(diagnosis, changes=diagnosis.changes | changes) if changes else None
+    resized = replace(
+        diagnosis, changes=diagnosis.changes | changes, fitted=_fitted(comparator, fit)
+    )
+    return resized if changes else None
+
+
+def _fitted(comparator: BaselineComparator, fit: LinkFit) -> dict[str, list[float]]:
+    link = comparator.link
+    columns = link.terms_among(fit.columns) if link.stateful else []
+    return {link.name(each): fit.values[link.with_slopes([each])].tolist() for each in columns}
 
 
 def _remeasured(diagnosis: LinkDiagnosis, residual: float, level: float) -> LinkDiagnosis | None:
@@ -238,7 +252,8 @@ def diagnose_link(
     for column, change in changes.items():
         if _passes_for_mass(comparator, comparison, gram, temperature, free, column, change.size):
             changes[column] = replace(change, alternatives=[INERTIA, *change.alternatives])
-    return LinkDiagnosis(changes | hidden, residual), total_cost
+    fitted = _fitted(comparator, fit) if changes or reparameterised else {}
+    return LinkDiagnosis(changes | hidden, residual, fitted=fitted), total_cost
 
 
 def _passes_for_mass(
@@ -291,7 +306,7 @@ def sticks(
     link = comparator.link
     friction = accepted[link.index["sgn(v)"]] if "sgn(v)" in link.index else 0.0
     acceleration = gram.spread(link.inertia)
-    return bool(
+    return not link.sticks and bool(
         acceleration < comparator.reference.acceleration / 2
         and 0 < accepted[link.inertia] * acceleration < 2 * friction
         and gram.power(residual_weights(link, accepted)) < friction**2

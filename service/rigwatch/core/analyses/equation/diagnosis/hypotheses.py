@@ -39,13 +39,20 @@ class CorrectionHypothesis:
 def hypotheses_for(
     builder: DesignMatrixBuilder, baseline: Baseline
 ) -> Iterator[CorrectionHypothesis]:
-    """Those that this rig's channels could show."""
+    """Those that this rig's channels could show.
+
+    With no inertia to weigh the force against, a gain cannot be told from a real change of the
+    whole force, and must not be used to undo one. A motion's gain can, beside another motion.
+    """
     model, rate = builder.model, builder.preprocessing.survey.scales.rate
+    unscaled = ("force", *model.motions * (len(model.motions) == 1)) * (model.masses == (0,))
     for channel, spread in zip(
         model.names, baseline.channel_statistics.spread.tolist(), strict=True
     ):
         cost = thresholds.RIVAL_NATS * (1 if quantity_of(channel) == "force" else 2)
         for kind, distortion in DISTORTIONS.items():
+            if kind == "gain" and quantity_of(channel) in unscaled:
+                continue
             if perturbation := distortion.perturbation(model, channel, spread, rate):
                 yield CorrectionHypothesis(
                     kind, channel, perturbation, cost + distortion.cost, distortion.second_start

@@ -17,6 +17,7 @@ from rigwatch.core.analyses.equation.baseline.comparison import (
 from rigwatch.core.analyses.equation.baseline.evidence import MAX_CHI_SQUARE
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
+from rigwatch.core.analyses.equation.diagnosis.elements import CandidateSet, Parameters
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
     Explanation,
@@ -28,20 +29,13 @@ from rigwatch.core.analyses.equation.diagnosis.hypotheses import (
     CorrectionHypothesis,
     hypotheses_for,
 )
-from rigwatch.core.analyses.equation.selection.calibrate import calibrate
-from rigwatch.core.analyses.equation.selection.fit import coefficient_of
 from rigwatch.core.analyses.equation.selection.gauss_newton import (
     Residuals,
     gauss_newton,
     gauss_newton_step,
 )
-from rigwatch.core.analyses.equation.selection.record import RecordingRows
 from rigwatch.core.analyses.equation.windows.builder import Corrections, DesignMatrixBuilder
-from rigwatch.core.errors import CannotTell
-from rigwatch.core.models.elements import ParameterValues
-from rigwatch.core.models.equation import parameter_values
 from rigwatch.core.samples import Array
-from rigwatch.core.settings import Screening
 from rigwatch.core.stream.runs import ContiguousRun
 from rigwatch.core.tracking import thresholds
 from rigwatch.core.tracking.symptoms import symptoms_in, without_clipping
@@ -51,6 +45,8 @@ SHORTLIST = 3
 NEWTON_STEPS = 4
 
 Rows = tuple[Array, Array]  # whitened and plain
+# For each link and run, which rows are usable. None leaves that to the rows themselves.
+Usable = list[list[Array]] | None
 
 
 @dataclass(frozen=True)
@@ -107,7 +103,8 @@ class FaultIsolator:
         if explanation.symptoms:
             return True
         rows = self.rows(explanation.corrections)
-        middle = rows[0][0].shape[1] // 2
+        counted = np.cumsum(rows[0][1][self.comparators[0].link.unit])
+        middle = int(np.searchsorted(counted, counted[-1] // 2, "right"))
         return all(
             self._agrees(explanation.links, [(white[:, at], plain[:, at]) for white, plain in rows])
             for at in (slice(middle), slice(middle, None))
@@ -150,15 +147,27 @@ class FaultIsolator:
             for comparator, diagnosis, each in links
         ]
 
-    def rows(self, corrections: Corrections) -> list[Rows]:
+    def rows(self, corrections: Corrections, usable: Usable = None) -> list[Rows]:
         """Each link's rows, under these corrections."""
         builder = replace(self.builder, corrections=corrections)
         motions, rows = builder.motions(self.runs), []
         for index, taps in enumerate(builder.preprocessing.whitening):
-            pieces = [builder.rows(motion, index) for motion in motions]
+            pieces = [
+                builder.rows(motion, index, usable=usable[index][i] if usable else None)
+                for i, motion in enumerate(motions)
+            ]
             white = np.hstack([whiten(piece, taps) for piece in pieces])
             rows.append((white, np.hstack([piece[:, ORDER:] for piece in pieces])))
         return rows
+
+    def _usable(self, corrections: Corrections) -> Usable:
+        """The rows to hold fixed while a correction is varied, so that its slope is smooth."""
+        builder = replace(self.builder, corrections=corrections)
+        links = builder.model.links
+        if not any(link.rest or link.stateful for link in links):
+            return None
+        motions = builder.motions(self.runs)
+        return [[builder.rows(m, i)[link.unit] for m in motions] for i, link in enumerate(links)]
 
     def _judge(self, corrections: Corrections) -> _CandidateDiagnosis:
         diagnoses, kinematic_residuals, total_cost = [], [], sum(self._costs(corrections))
@@ -171,6 +180,11 @@ class FaultIsolator:
             diagnoses.append(diagnosis)
             kinematic_residuals.append(gram.rms[list(comparator.link.kinematic_residuals)] ** 2)
             total_cost += link_cost
+            # Hysteresis whose force has changed takes its new shape at no further cost.
+            together = (
+                comparator.link.stateful.keys() & diagnosis.changes.keys() & {*reparameterised}
+            )
+            total_cost -= thresholds.HELD_NATS * len(together)
         return _CandidateDiagnosis(
             corrections, diagnoses, total_cost, np.array(kinematic_residuals)
         )
@@ -185,31 +199,18 @@ class FaultIsolator:
             for column in comparator.reparameterised(corrections):
                 yield held if column in comparator.reparameterised(before) else cause
 
-    def _rescan(self) -> list[tuple[BaselineComparator, str, ParameterValues]]:
-        """Each gap and exponent that these samples show, as a fresh recording would."""
-        found = []
-        for comparator in (each for each in self.comparators if each.link.slope_columns):
-            link, runs = comparator.link, self.builder.corrected(self.runs)
-            # An exponent near 2 or 3 must not lose its term to a polynomial.
-            link = link.keeping(comparator.reference.fit.columns)
-            try:
-                fresh = calibrate(
-                    link,
-                    [RecordingRows(self.builder.model, runs, self.builder.preprocessing.survey)],
-                    Screening(),
-                )
-            except CannotTell:
-                continue
-            for name, usual in comparator.calibration.parameters.items():
-                if (column := link.index[name]) in fresh.discovery.fit.columns:
-                    term = coefficient_of(
-                        link, fresh.calibration.parameters, fresh.discovery.fit, column
-                    )
-                    found.append((comparator, name, replace(usual, values=parameter_values(term))))
+    def _rescan(self) -> list[tuple[str, Parameters]]:
+        """By location, nonlinear parameters that these samples show: each element's alone, and
+        those of a link's elements together."""
+        known, found = CandidateSet(self.builder, self.baseline, self.earlier), []
+        for index, link in enumerate(self.builder.model.links):
+            fitted = known.refitted(index, self.runs)
+            sets = [{name: at} for name, at in fitted.items()] + [fitted] * (len(fitted) > 1)
+            found += [(link.location, each) for each in sets]
         return found
 
     def _candidates(
-        self, parameters: list[tuple[BaselineComparator, str, ParameterValues]]
+        self, parameters: list[tuple[str, Parameters]]
     ) -> Iterator[_CandidateDiagnosis]:
         """No correction, the earlier ones, and those refitted; each with the new parameters."""
         starts = [Corrections()]
@@ -224,9 +225,9 @@ class FaultIsolator:
                 del starts[0]
         for start in starts:
             best = self._judge(start)
-            for comparator, name, parameter in parameters:
-                at, known = comparator.link.location, best.corrections.parameters
-                moved = known | {at: known.get(at, {}) | {name: parameter}}
+            for at, fitted in parameters:
+                known = best.corrections.parameters
+                moved = known | {at: known.get(at, {}) | fitted}
                 trial = self._judge(replace(best.corrections, parameters=moved))
                 best = trial if trial.total_cost < best.total_cost else best
             yield best
@@ -251,8 +252,8 @@ class FaultIsolator:
         unused = [
             each for each in hypotheses_for(self.builder, self.baseline) if not each.value(start)
         ]
-        errors = self._errors(start)
-        gains = {each: self._gain(each, start, errors) for each in unused}
+        errors, usable = self._errors(start), self._usable(start)
+        gains = {each: self._gain(each, start, errors, usable) for each in unused}
         for each in sorted(unused, key=lambda each: -gains[each])[:SHORTLIST]:
             fitted = self._fitted(each, start)
             trial = self._judge(fitted)
@@ -277,29 +278,42 @@ class FaultIsolator:
                 key=lambda c: np.sum(self._errors(c) ** 2),
             )
         size, perturbation = np.zeros(1), np.array([hypothesis.perturbation])
-        size = gauss_newton(self._residuals(hypothesis, at), size, perturbation, NEWTON_STEPS, 100)
+        usable = self._usable(at)
+        size = gauss_newton(
+            self._residuals(hypothesis, at, usable), size, perturbation, NEWTON_STEPS, 100
+        )
         # A smaller gain also shrinks the noise, so the last step is taken without the noise.
-        noiseless = self._residuals(hypothesis, at, noiseless=True)
+        noiseless = self._residuals(hypothesis, at, usable, noiseless=True)
         step, _ = gauss_newton_step(noiseless, size, noiseless(size), perturbation)
         return hypothesis.moved(at, (size + step).item())
 
-    def _gain(self, hypothesis: CorrectionHypothesis, at: Corrections, errors: Array) -> float:
+    def _gain(
+        self, hypothesis: CorrectionHypothesis, at: Corrections, errors: Array, usable: Usable
+    ) -> float:
         """The squared error that this further correction would remove, to first order."""
-        residuals, perturbation = self._residuals(hypothesis, at), hypothesis.perturbation
+        residuals, perturbation = self._residuals(hypothesis, at, usable), hypothesis.perturbation
         return gauss_newton_step(residuals, np.zeros(1), errors, np.array([perturbation]))[1]
 
     def _residuals(
-        self, hypothesis: CorrectionHypothesis, at: Corrections, noiseless: bool = False
+        self,
+        hypothesis: CorrectionHypothesis,
+        at: Corrections,
+        usable: Usable,
+        noiseless: bool = False,
     ) -> Residuals:
-        return lambda by: self._errors(hypothesis.moved(at, by.item()), noiseless)
+        return lambda by: self._errors(hypothesis.moved(at, by.item()), noiseless, usable)
 
-    def _errors(self, corrections: Corrections, noiseless: bool = False) -> Array:
+    def _errors(
+        self, corrections: Corrections, noiseless: bool = False, usable: Usable = None
+    ) -> Array:
         """Residuals that have unit variance on a healthy rig.
 
         Each coefficient is fitted under its prior, and those that had already changed are free.
         """
         errors = []
-        links = zip(self.comparators, self.earlier.links, self.rows(corrections), strict=True)
+        links = zip(
+            self.comparators, self.earlier.links, self.rows(corrections, usable), strict=True
+        )
         for comparator, diagnosis, (white, plain) in links:
             prior_std = comparator.prior_std(self.temperature)
             if noiseless:

@@ -52,6 +52,24 @@ class BaselineAtRate:
     def rate(self) -> float:
         return self.preprocessing.survey.scales.rate
 
+    def with_candidates_of(
+        self, other: "BaselineAtRate", old: RigModel, new: RigModel
+    ) -> "BaselineAtRate":
+        """This one, for the `old` model, with the candidates that the `other` has for the `new`."""
+        calibrations, links = [], []
+        for i, (before, after) in enumerate(zip(old.links, new.links, strict=True)):
+            calibration = self.preprocessing.calibrations[i].rearranged(before, after)
+            parameters = other.preprocessing.calibrations[i].parameters
+            calibrations.append(replace(calibration, parameters=parameters))
+            own = self.baseline.links[i]
+            moved = other.baseline.links[i]
+            links.append(replace(moved, noise=own.noise, nonlinear=own.nonlinear, error=own.error))
+        terms = other.preprocessing.terms
+        return BaselineAtRate(
+            replace(self.preprocessing, terms=terms, calibrations=calibrations),
+            replace(self.baseline, links=links),
+        )
+
 
 def converted(
     learnt: BaselineAtRate,

@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from rigwatch.core.analyses.equation.baseline.adequacy import place_of
 from rigwatch.core.analyses.equation.baseline.comparison import BaselineComparator
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
     Explanation,
     LinkDiagnosis,
 )
-from rigwatch.core.analyses.equation.selection.fit import coefficient_of, unit_of
+from rigwatch.core.analyses.equation.selection.fit import (
+    coefficient_of,
+    unit_of,
+)
 from rigwatch.core.analyses.equation.windows.builder import MASS
 from rigwatch.core.analyses.equation.windows.distortions import DISTORTIONS
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.events import Kind, Severity
-from rigwatch.core.models.elements import ParameterValues
+from rigwatch.core.models.elements import Element, ParameterValues, difference_points, with_slopes
 from rigwatch.core.models.terms import INERTIA, OFFSET
 from rigwatch.core.models.unit_system import Conversion, UnitSystem
 from rigwatch.core.tracking import thresholds
@@ -36,6 +43,8 @@ if TYPE_CHECKING:
 
 # From this many times the baseline's force, a message says so.
 NOTABLE_LEVEL = 1.5
+# A change is a scaling of the force if that accounts for this share of its power.
+SCALING_SHARE = 0.8
 
 
 def describe(
@@ -76,19 +85,27 @@ def describe(
             yield _mismatch(link, diagnosis, since, where, note)
         moved = corrections.parameters.get(link.location, {})
         reparameterised = [link.name(column) for column in comparator.reparameterised(corrections)]
-        for name in reparameterised:
-            yield _parameter_changed(comparator, name, moved[name], since, where, units)
+        # Hysteresis whose force and parameters move together is one change, of its force.
+        by_value = {link.name(column) for column in link.stateful if column in diagnosis.changes}
+        parameters = comparator.calibration.parameters | moved
+        friction = _friction_note(comparator, diagnosis, parameters, units)
+        for name in (each for each in reparameterised if each not in by_value):
+            finding = _parameter_changed(comparator, name, moved[name], since, where, units)
+            yield replace(
+                finding, message=finding.message + friction * (link.index[name] in link.stateful)
+            )
+        note = _gain_note(comparator, diagnosis, gram) + note
         for column, change in diagnosis.changes.items():
-            if link.name(column) not in reparameterised:
-                parameters = comparator.calibration.parameters | moved
-                began = (
-                    float(unchanged_at[column])
-                    if abs(unchanged_at[column] - since) < 86400
-                    else since
-                )
-                yield _changed(
-                    comparator, column, change, parameters, min(began, since), where, note, units
-                )
+            if link.name(column) in by_value or link.name(column) not in reparameterised:
+                is_recent = abs(unchanged_at[column] - since) < 86400
+                began = min(float(unchanged_at[column]), since) if is_recent else since
+                shown, notes = change, note
+                if column in link.stateful and (fitted := diagnosis.fitted.get(link.name(column))):
+                    shown, notes = (
+                        replace(change, size=fitted[0] - change.expected),
+                        friction + note,
+                    )
+                yield _changed(comparator, column, shown, parameters, began, where, notes, units)
 
 
 def _moved(
@@ -111,6 +128,74 @@ def _alike(alternatives: list[str]) -> str:
     return (
         f" A change in {' or '.join(alternatives[:3])} would look the same." if alternatives else ""
     )
+
+
+def _gain_note(comparator: BaselineComparator, diagnosis: LinkDiagnosis, gram: Gram) -> str:
+    """With no inertia, whether the change is mostly a scaling of the whole force."""
+    usual = comparator.reference.fit.values
+    change = diagnosis.applied_to(usual) - usual
+    if comparator.link.mass != 0 or comparator.link.is_law or not change.any():
+        return ""
+    along = float(change @ gram.plain @ usual / gram.rows) ** 2 / gram.power(usual)
+    is_scaling = along > SCALING_SHARE * gram.power(change)
+    return " A change in the load cell's gain would look the same." * is_scaling
+
+
+def _interpreted(term: Element | None, change: str, parameter: str | None = None) -> str:
+    """The end of a sentence about a change."""
+    words = term.interpretation(change, parameter) if term else ""
+    return f": {words}." if words else "."
+
+
+def _friction_note(
+    comparator: BaselineComparator,
+    diagnosis: LinkDiagnosis,
+    parameters: NonlinearParameters,
+    units: UnitSystem | None,
+) -> str:
+    """How the force in steady sliding has moved, where that is no single coefficient."""
+    link, usual = comparator.link, comparator.reference.fit
+    healthy = {
+        link.name(column): usual.values[link.with_slopes([column])].tolist()
+        for column in link.terms_among(usual.columns)
+    }
+    before = _sliding_forces(link, healthy, comparator.calibration.parameters)
+    after = _sliding_forces(link, diagnosis.fitted, parameters)
+    is_coefficient = len(after) == 1 and after[0] in (each[0] for each in diagnosis.fitted.values())
+    if not (before and after) or is_coefficient:
+        return ""
+    si = units.coefficient(OFFSET) if units else None
+    return f" The whole sliding force {_moved(sum(before), sum(after), None, si)}."
+
+
+def _sliding_forces(
+    link: Link, fitted: dict[str, list[float]], parameters: NonlinearParameters
+) -> list[float]:
+    """Of each kind of friction, to first order in the shifts of its parameters."""
+    forces = []
+    for name, coefficients in fitted.items():
+        if term := link.term_at(link.index.get(name, link.inertia)):
+            points, steps = difference_points(term, parameters.get(name, ParameterValues((), 1.0)))
+            each = [term.sliding_force(1.0, point.values) for point in points]
+            if None not in each:
+                forces.append(float(with_slopes(np.array([each]).T, steps)[:, 0] @ coefficients))
+    return forces
+
+
+def _parameter_note(
+    comparator: BaselineComparator, column: int, now: ParameterValues, units: UnitSystem | None
+) -> str:
+    """The new parameters of a term whose coefficient has moved with them."""
+    link, start = comparator.link, comparator.calibration.parameters
+    if now == start[link.name(column)]:
+        return ""
+    usual = coefficient_of(link, start, comparator.reference.fit, column).parameters
+    moves = (
+        f"{name} went from {with_std(was, None, si)} to {with_std(value, None, si)}"
+        for (name, (was, _)), value in zip(usual.items(), now.values, strict=True)
+        for si in [units.parameter(link.name(column), name) if units else None]
+    )
+    return f" Its {', and its '.join(moves)}."
 
 
 def _drive_note(comparator: BaselineComparator, gram: Gram) -> str:
@@ -153,7 +238,7 @@ def _parameter_changed(
     column, fit = link.index[name], comparator.reference.fit
     usual = coefficient_of(link, start, fit, column)
     scales = link.terms[column].parameter_scales(start[name])
-    (parameter, (old, _)), new, _, slope = max(
+    (parameter, (old, _)), new, scale, slope = max(
         zip(
             usual.parameters.items(), shape.values, scales, link.slope_columns[column], strict=True
         ),
@@ -161,8 +246,9 @@ def _parameter_changed(
     )
     std = float(fit.stds[slope] / abs(fit.values[column]))
     si = units.parameter(name, parameter) if units else None
-    message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std, si)}."
-    severity = _severity((new - old) / (old or new), thresholds.LEAST_OTHER)
+    message = f"The {parameter} in the {link.meaning(name)}{where} {_moved(old, new, std, si)}"
+    message += _interpreted(link.terms[column], "rose" if new > old else "fell", parameter)
+    severity = _severity((new - old) / (max(abs(old), scale) or new), thresholds.LEAST_OTHER)
     return Finding("coefficient_drift", since, message, severity, link.location, name, parameter,
                    baseline=old, value=new, std=std, si=si,
                    tolerance=thresholds.SIGMAS * std)  # fmt: skip
@@ -201,7 +287,8 @@ def _changed(
             at = ", with " + " and ".join(f"{key} {to(v):.3g}{to.suffix}" for key, v, to in own)
         kind, message = (
             "term_appeared",
-            f"{subject} appeared: {name} is {with_std(new, std, si)}{at}.",
+            f"{subject} appeared: {name} is {with_std(new, std, si)}{at}"
+            + _interpreted(term, "appeared"),
         )
     elif (
         term
@@ -214,7 +301,10 @@ def _changed(
             f"and is {with_std(new, std, si)}.",
         )
     else:
-        message = f"{subject} {_moved(old, new, std, si, name != OFFSET)}."
+        message = f"{subject} {_moved(old, new, std, si, name != OFFSET)}"
+        message += _interpreted(term, "rose" if new > old else "fell")
+        if column in link.stateful:
+            message += _parameter_note(comparator, column, parameters[name], units)
     if name == OFFSET:
         message += " A shifted zero of the force or displacement sensor would look the same."
     severity: Severity = "critical" if change.critical else "warning"

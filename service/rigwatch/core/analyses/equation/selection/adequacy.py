@@ -10,10 +10,15 @@ from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkF
 LARGE_NMSE = 1.0
 # An equation that needs this many terms with no plain physical name is a curve fit.
 MANY_ODD_TERMS = 3
+UNTRIED = (
+    ". For hysteresis, a clearance, an end stop or a power law, name no library and no terms, or "
+    "add the library hysteresis, gap or power"
+)
 
 
 def inadequacy(link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFit) -> str | None:
     """Why the equation does not describe the rig; None if it does."""
+    untried = "" if link.unasked else UNTRIED
     error = nmse(link, gram, fit.values)
     if calibration.misfit and error > LARGE_NMSE:
         if link.mass and gram.spread(link.load):
@@ -28,15 +33,14 @@ def inadequacy(link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFi
                 )
         return (
             f"the equation does not fit: it leaves {error:.2g}% of the force's variance, which "
-            "noise does not explain. Suspect hysteresis, backlash, another mode, an unmeasured "
-            "force, or a stop that needs the gap library"
+            f"noise does not explain. Suspect another mode or an unmeasured force{untried}"
         )
     chosen = [
         c for c in link.terms_among(fit.columns) if c not in (*link.kept, *link.slope_columns)
     ]
     if sum(link.odd_costs[column] > 0 for column in chosen) >= MANY_ODD_TERMS:
         return (
-            "the equation does not fit: its many terms only trace a curve that no candidate has. "
-            "For a clearance or an end stop, add the gap library; for a power law, power"
+            "the equation does not fit: its many terms only trace a curve that no candidate has"
+            + untried
         )
     return None

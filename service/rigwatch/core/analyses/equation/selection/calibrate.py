@@ -1,15 +1,16 @@
 """Fit one link to whole recordings, learning as it goes what kind of error they have."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten, whitening_for
 from rigwatch.core.analyses.equation.selection.adequacy import LARGE_NMSE
-from rigwatch.core.analyses.equation.selection.choice import TermSelection, discover
+from rigwatch.core.analyses.equation.selection.choice import MISFIT_ROWS, TermSelection
 from rigwatch.core.analyses.equation.selection.fit import (
     LinkCalibration,
     LinkFit,
@@ -20,123 +21,168 @@ from rigwatch.core.analyses.equation.selection.fit import (
     residual_weights,
 )
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
-from rigwatch.core.analyses.equation.selection.scan import (
-    ParameterScan,
-    scan_parameter,
-    starting_parameters,
+from rigwatch.core.analyses.equation.selection.regression import (
+    NO_WHITENING,
+    LinkRegression,
+    PooledRows,
 )
+from rigwatch.core.analyses.equation.selection.scan import ParameterScan
+from rigwatch.core.analyses.equation.selection.search import ElementSearch, refine, start_kept
 from rigwatch.core.analyses.equation.selection.squares import saturated_fit
+from rigwatch.core.errors import CannotTell
 from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import Screening
 
 # A residual this many times the variance that the sensors' noise predicts is misfit.
 MISFIT_RATIO = 10.0
-# Misfit counts as this few rows: a term must then cut the residual about 1.5 times.
-MISFIT_ROWS = 30.0
 # About twice what a term costs, in nats. With this many rows for each share of the residual that
 # the rejected terms could explain together, a term must explain more than all of them.
 ROWS_PER_LEFTOVER = 16.0
 # An F-ratio: filtered noise gave at most 2.7, and measured rigs at least 8.
 PATTERN = 5.0
-NO_WHITENING = np.eye(ORDER + 1)[-1]
+SEARCHES = 3
+FEWEST_USABLE = 5 * ORDER
 
 
 @dataclass(frozen=True)
 class CalibrationResult:
-    """A link's equation and noise model. `whitening` and `rows` are for each recording."""
+    """A link's equation and noise model. `whitening` and `rows` are for each recording.
+
+    Of the elements that were tried, `link` has those that were chosen, and those with no hidden
+    state that the user asked for.
+    """
 
     link: Link
     calibration: LinkCalibration
     whitening: list[Array]
     gram: Gram
     discovery: TermSelection
-    rows: list[list[Array]]
+    rows: PooledRows
     scans: dict[str, ParameterScan]
 
 
 def calibrate(
     link: Link, records: Sequence[RecordingRows], settings: Screening
 ) -> CalibrationResult:
-    """Discover, whiten, and discover again.
+    """Fit the plain terms, search for elements with nonlinear parameters, and fit again.
 
-    The first whitening comes from the noise that the sensors' floors predict. The residual would
-    not do: under a sine, a missing term leaves tones, and whitening would notch them out.
+    The search weighs evidence by the noise model, and a better equation changes that model. So
+    the two take turns until the elements stay the same.
     """
-    work = _Calibrator(link, records, settings)
-    found = work.discover()
-    work.whiten_by(work.noise_rows, found)
-    found = work.fit_parameters(work.discover())
-    loud = work.noise_ratio(found) > MISFIT_RATIO
-    # Filtered noise is louder than its floor says, so loud is not enough.
-    misfit = loud and nmse(link, work.gram, found.fit.values) > LARGE_NMSE
-    if not misfit:
-        work.whiten_by(work.rows, found)
-        found = work.limit_rows(work.fit_parameters(work.discover_until_stable()))
-        # A broadband force looks like noise, and can hide misfit from the first test.
-        loud = loud or work.noise_ratio(found, with_force=False) > MISFIT_RATIO
-        misfit = loud and work.has_pattern(found)
-    if misfit:
-        work.calibration = replace(
-            work.calibration, misfit=True, most_rows=MISFIT_ROWS, inflation=np.ones(link.width)
+    work = _Calibrator(_with_elements(link, ()), records, settings, {})
+    found = work.fit_noise_model()
+    required, kept_scans = work.calibration.parameters, work.scans
+    scans, excerpts = kept_scans, [record.excerpt() for record in records]
+    for _ in range(SEARCHES if len(link.slope_columns) > len(required) else 0):
+        start = replace(work.calibration.rearranged(work.link, link), parameters=required)
+        search = ElementSearch(LinkRegression(link, excerpts, settings, start, work.whitening))
+        search.best()
+        scans, parameters = kept_scans | search.scans, search.problem.calibration.parameters
+        if parameters.keys() == work.calibration.parameters.keys():
+            break
+        work = _Calibrator(_with_elements(link, parameters), records, settings, parameters)
+        found = work.fit_noise_model()
+    active = work.calibration.parameters
+    chosen = {name: at for name, at in active.items() if work.link.index[name] in found.fit.columns}
+    asked = {name: scan.best for name, scan in scans.items() if not link.is_spare(link.index[name])}
+    parameters = asked | in_order_of_travel(link, chosen)
+    if parameters != active:
+        found = work.rediscover(_with_elements(link, parameters), parameters)
+    scans = {
+        name: replace(scans[name], best=at) for name, at in parameters.items() if name in scans
+    }
+    return work.result(found, scans)
+
+
+def _with_elements(link: Link, names: Collection[str]) -> Link:
+    """The link with its plain terms, those that it keeps, and these elements."""
+    spared = link.slope_columns.keys() - set(link.kept) - {link.index[name] for name in names}
+    return link.with_terms(link.terms[c] for c in link.term_columns if c not in spared)
+
+
+def in_order_of_travel(link: Link, chosen: NonlinearParameters) -> dict[str, ParameterValues]:
+    """Of an element and one like it that follows it, the first gets the lesser parameters."""
+    ordered = dict(chosen)
+    for name in chosen:
+        if (first := link.terms[link.index[name]].follows) in chosen:
+            assert first
+            pair = sorted((chosen[first], chosen[name]), key=lambda at: at.values)
+            ordered[first], ordered[name] = pair
+    return ordered
+
+
+class _Calibrator(LinkRegression):
+    """A regression that also learns what kind of error it has."""
+
+    def __init__(
+        self,
+        link: Link,
+        records: Sequence[RecordingRows],
+        settings: Screening,
+        parameters: NonlinearParameters,
+    ) -> None:
+        nothing = np.zeros((link.width, link.width))
+        start = LinkCalibration(False, np.ones(link.width), nothing, parameters=dict(parameters))
+        super().__init__(link, records, settings, start, [NO_WHITENING] * len(records))
+        if self.gram.rows < FEWEST_USABLE:
+            raise CannotTell("the rig is at rest for nearly all of the time: drive it harder")
+        self.scans = start_kept(self)
+
+    def fit_noise_model(self) -> TermSelection:
+        """Discover, whiten, and discover again.
+
+        The first whitening comes from the noise that the sensors' floors predict. The residual
+        would not do: under a sine, a missing term leaves tones, and whitening would notch them out.
+        """
+        link, noise_rows = self.link, self.noise_rows()
+        self.noise = self.unwhitened(noise_rows)
+        self.whiten_by(noise_rows, self.discover())
+        found = refine(self, self.discover())
+        loud = self.noise_ratio(found) > MISFIT_RATIO
+        # Filtered noise is louder than its floor says, so loud is not enough.
+        misfit = loud and nmse(link, self.gram, found.fit.values) > LARGE_NMSE
+        # No real damper follows a hysteresis law to within its sensors' noise.
+        misfit = misfit or (loud and link.mass == 0 and bool(link.stateful))
+        if not misfit:
+            self.whiten_by(self.rows, found)
+            found = self.limit_rows(refine(self, self.discover_until_stable()))
+            # A broadband force looks like noise, and can hide misfit from the first test.
+            loud = loud or self.noise_ratio(found, with_force=False) > MISFIT_RATIO
+            misfit = loud and self.has_pattern(found)
+        if misfit:
+            self.calibration = replace(
+                self.calibration, misfit=True, most_rows=MISFIT_ROWS, inflation=np.ones(link.width)
+            )
+            self.set_whitening([NO_WHITENING] * len(self.records))
+            found = refine(self, self.discover())
+        return found
+
+    def rediscover(self, link: Link, parameters: NonlinearParameters) -> TermSelection:
+        """Go on with other candidates, under the same noise model."""
+        self.link, self.calibration = link, self.calibration.rearranged(self.link, link)
+        self.set_parameters(parameters)
+        return self.discover()
+
+    def result(self, found: TermSelection, scans: dict[str, ParameterScan]) -> CalibrationResult:
+        link = self.link
+        self.measure_inflation(found)
+        found = replace(found, fit=refit(link, self.calibration, self.gram, found.fit.columns))
+        noise_rows = self.noise_rows()
+        rows = sum(piece.shape[1] - ORDER for pieces in self.rows for piece in pieces)
+        calibration = replace(
+            self.calibration,
+            noise=self.whitened(noise_rows) / self.unwhitened(noise_rows).rows,
+            rest=link.rest,
+            usable=self.gram.rows / rows if link.sticks else 1.0,
         )
-        work.set_whitening([NO_WHITENING] * len(records))
-        found = work.fit_parameters(work.discover())
-    work.measure_inflation(found)
-    found = replace(found, fit=refit(link, work.calibration, work.gram, found.fit.columns))
-    work.measure_noise()
-    return CalibrationResult(
-        link, work.calibration, work.whitening, work.gram, found, work.rows, work.scans
-    )
-
-
-class _Calibrator:
-    def __init__(self, link: Link, records: Sequence[RecordingRows], settings: Screening) -> None:
-        self.link, self.records, self.settings = link, records, settings
-        self.calibration = LinkCalibration(
-            False, np.ones(link.width), np.zeros((link.width, link.width))
+        return CalibrationResult(
+            link, calibration, self.whitening, self.gram, found, self.rows, scans
         )
-        self.whitening = [NO_WHITENING] * len(records)
-        self.scans: dict[str, ParameterScan] = {}
-        self.set_parameters(starting_parameters(link, records))
 
-    def set_parameters(self, parameters: dict[str, ParameterValues]) -> None:
-        self.calibration = replace(self.calibration, parameters=parameters)
-        self.rows = [self._pooled(each, each.rows(self.link, parameters)) for each in self.records]
-        self.noise_rows = [
-            self._pooled(each, each.noise_rows(self.link, parameters)) for each in self.records
-        ]
-        self.gram, self.noise = (self._unwhitened(each) for each in (self.rows, self.noise_rows))
-        if any(taps is not NO_WHITENING for taps in self.whitening):
-            self.set_whitening(self.whitening)
-
-    def _pooled(self, record: RecordingRows, pieces: list[Array]) -> list[Array]:
-        """Rows in which this link's mass stands for the record's own."""
-        mass = record.model.masses[self.link.level]
-        if not self.link.is_law and mass is not None and mass != self.link.mass:
-            for rows in pieces:
-                rows[self.link.load] += ((self.link.mass or 0.0) - mass) * rows[self.link.inertia]
-        return pieces
-
-    def set_whitening(self, whitening: list[Array]) -> None:
-        self.whitening = whitening
-        self.gram = replace(self.gram, white=self._white(self.rows))
-
-    def _unwhitened(self, rows: list[list[Array]]) -> Gram:
-        parts = [piece[:, ORDER:] for pieces in rows for piece in pieces]
-        plain = np.add.reduce([part @ part.T for part in parts])
-        return Gram(plain, plain, float(plain[self.link.unit, self.link.unit]))
-
-    def _white(self, rows: list[list[Array]]) -> Array:
-        parts = (
-            whiten(piece, taps)
-            for pieces, taps in zip(rows, self.whitening, strict=True)
-            for piece in pieces
-        )
-        return np.asarray(np.add.reduce([part @ part.T for part in parts]))
-
-    def discover(self) -> TermSelection:
-        return discover(self.link, self.calibration, self.gram, self.settings)
+    def noise_rows(self) -> PooledRows:
+        parameters = self.calibration.parameters
+        return [self.pooled(each, each.noise_rows(self.link, parameters)) for each in self.records]
 
     def discover_until_stable(self) -> TermSelection:
         """Discover until the terms are those beside which the inflation has been measured.
@@ -154,7 +200,7 @@ class _Calibrator:
             found = self.discover()
         return found
 
-    def whiten_by(self, rows: list[list[Array]], found: TermSelection) -> None:
+    def whiten_by(self, rows: PooledRows, found: TermSelection) -> None:
         weights = residual_weights(self.link, found.fit.values)
         self.set_whitening([whitening_for([weights @ piece for piece in each]) for each in rows])
 
@@ -196,38 +242,6 @@ class _Calibrator:
         """The weights of the fit's error, on the scale of the regression's target."""
         weights = residual_weights(self.link, fit.values)
         return weights / (weights[self.link.inertia] or 1.0) if self.link.mass is None else weights
-
-    def measure_noise(self) -> None:
-        self.calibration = replace(
-            self.calibration, noise=self._white(self.noise_rows) / self.noise.rows
-        )
-
-    def fit_parameters(self, found: TermSelection) -> TermSelection:
-        """Move each gap and exponent to where it fits best, beside the other terms or fewer."""
-        for column in self.link.slope_columns:
-            term = self.link.terms[column]
-            plain = [self.link.index[name] for name in ("1", "v", "x") if name in self.link.index]
-            best, fewest = None, self.link.width
-            for others in (plain, None, None):
-                beside = found.fit.columns if others is None else [*others, *self.link.kept]
-                scan = scan_parameter(
-                    self.link,
-                    column,
-                    beside,
-                    self.calibration,
-                    self.records,
-                    self.rows,
-                    self.whitening,
-                )
-                self.set_parameters(self.calibration.parameters | {term.name: scan.best})
-                found = self.discover()
-                if column in found.fit.columns and len(found.fit.columns) <= fewest:
-                    best, fewest = scan, len(found.fit.columns)
-            self.scans[term.name] = best or scan
-            if best and best is not scan:
-                self.set_parameters(self.calibration.parameters | {term.name: best.best})
-                found = self.discover()
-        return found
 
     def measure_inflation(self, found: TermSelection) -> None:
         """A sandwich estimate for each column, as if it were added to the equation.

@@ -1,6 +1,7 @@
 """Choose a link's terms: the RVM proposes, and Gibbs screening decides."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,10 @@ TERM_COST = 4.0
 RESOLUTION = 4e-4
 # A term with no plain physical name must add this much more of the force for each nat it costs.
 SHARE_PER_COST = 2.5e-3
+# Misfit counts as this few rows: a term must then cut the residual about 1.5 times.
+MISFIT_ROWS = 30.0
+# Damping that is this significant is in the equation however small it is.
+DAMPING_SIGMAS = 5.0
 
 
 @dataclass(frozen=True)
@@ -69,21 +74,58 @@ def discover(
     settings: Screening,
     start: Array | None = None,
     seed: int = 0,
+    barred: Sequence[int] = (),
+    established: bool = False,
 ) -> TermSelection:
-    """The RVM, from the precisions in `start`, then Gibbs screening from the RVM's terms."""
-    proposal = propose(link, calibration, gram, start)
+    """The RVM, from the precisions in `start`, then Gibbs screening from the RVM's terms.
+
+    Where there is misfit, damping that is negative beside hysteresis only offsets too much of
+    that. Such a term is `barred`, and the others are chosen again. An element that is a candidate
+    only because calibration `established` it has paid for its parameters, and is now a plain term.
+    """
+    proposal = propose(link, calibration, gram, start, barred, established)
     precisions = proposal.relevance.precisions
     chain = run_chain(_candidates(link, gram, proposal), precisions < np.inf, settings, seed)
     best = link.terms_among(chain.models[chain.scores.argmax()].nonzero()[0].tolist())
     if start is not None and (dropped := [term for term in proposal.sloped if term not in best]):
         start = start.copy()
         start[dropped] = np.inf
-        return discover(link, calibration, gram, settings, start, seed)
-    return TermSelection(refit(link, calibration, gram, link.with_slopes(best)), precisions, chain)
+        return discover(link, calibration, gram, settings, start, seed, barred, established)
+    fit = refit(link, calibration, gram, link.with_slopes(best))
+    if calibration.most_rows < np.inf and not link.stateful.keys().isdisjoint(best):
+        free = (column for column in best if column not in link.kept)
+        if active := [c for c in free if link.terms[c].is_dissipative and fit.values[c] < 0]:
+            return discover(
+                link, calibration, gram, settings, start, seed, [*barred, *active], established
+            )
+    if _lacks_its_damping(link, calibration, gram, best):
+        damped = link.keeping([*link.kept, link.index["v"]])
+        return discover(damped, calibration, gram, settings, start, seed, barred, established)
+    return TermSelection(fit, precisions, chain)
+
+
+def _lacks_its_damping(
+    link: Link, calibration: LinkCalibration, gram: Gram, terms: list[int]
+) -> bool:
+    """Whether an oscillator has been left with no loss at all, though the data show one.
+
+    Light damping is a tiny share of the force, yet it alone sets a resonance's height and decay.
+    """
+    if link.mass == 0 or "v" not in link.index or link.index.get("x") not in terms:
+        return False
+    if any(link.terms[column].is_dissipative for column in terms) or link.index["v"] in link.kept:
+        return False
+    fit = refit(link, calibration, gram, link.with_slopes([*terms, link.index["v"]]))
+    return bool(fit.values[link.index["v"]] > DAMPING_SIGMAS * fit.stds[link.index["v"]])
 
 
 def propose(
-    link: Link, calibration: LinkCalibration, gram: Gram, start: Array | None
+    link: Link,
+    calibration: LinkCalibration,
+    gram: Gram,
+    start: Array | None,
+    barred: Sequence[int] = (),
+    established: bool = False,
 ) -> RvmProposal:
     """Run the RVM on the terms, their slopes and the mass's partner."""
     target, partner = regression(link, calibration.misfit)
@@ -93,13 +135,17 @@ def propose(
     rows = min(gram.rows, calibration.most_rows)
     penalties = _penalties(matrix, link.costs, link.pinned, calibration.inflation, rows / gram.rows)
     start = np.full(len(penalties), np.inf) if start is None else start.copy()
+    for column in barred:
+        penalties[column] = start[column] = np.inf
     # Near resonance, stiffness and damping pay only together, so both are always offered as in.
     for column in link.linear:
         if start[column] == np.inf:
             start[column] = 1e-6
     sloped = []
     for term, slopes in link.slope_columns.items():
-        penalties[term] += TERM_COST * len(slopes)
+        penalties[term] += (
+            -link.costs[term] if established and link.is_spare(term) else TERM_COST * len(slopes)
+        )
         # A term that was in brings its slopes, so that a moved parameter adds no false term.
         if start[term] < np.inf and norms[slopes].min() > 1e-100:
             penalties[slopes] = -np.inf

@@ -1,12 +1,12 @@
 """One link's physical coefficients, fitted unshrunk to its Gram statistics."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.model import Link, Rest
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.selection.squares import least_squares, times
 from rigwatch.core.compiled import compiled
@@ -23,6 +23,7 @@ class LinkCalibration:
     is each column's true sampling variance over the one that white noise would give it.
     Misfit does not average out, so in choosing terms no window counts for more than `most_rows`.
     `noise` is the whitened Gram matrix, for one row, of what sensor noise adds to the columns.
+    `rest` is the link's, and `usable` is the share of the rows that it leaves.
     """
 
     misfit: bool
@@ -30,6 +31,18 @@ class LinkCalibration:
     noise: Array
     most_rows: float = np.inf
     parameters: dict[str, ParameterValues] = field(default_factory=dict)
+    rest: Rest | None = None
+    usable: float = 1.0
+
+    def rearranged(self, old: Link, new: Link) -> "LinkCalibration":
+        """The same for a link with other candidates."""
+        parameters = {name: at for name, at in self.parameters.items() if name in new.index}
+        return replace(
+            self,
+            inflation=new.rearranged(old, self.inflation, 1.0),
+            noise=new.rearranged(old, self.noise),
+            parameters=parameters,
+        )
 
     @property
     def trails_off(self) -> bool:
@@ -54,6 +67,12 @@ class LinkFit:
         stds = np.zeros_like(self.values)
         stds[self.columns] = np.sqrt(np.maximum(self.covariance.diagonal(), 0.0))
         return stds
+
+    def rearranged(self, old: Link, new: Link) -> "LinkFit":
+        """The same for a link with other candidates, which include those of the fit."""
+        moved = new.columns_from(old)
+        columns = [moved[column] for column in self.columns]
+        return LinkFit(columns, new.rearranged(old, self.values), self.covariance)
 
 
 def residual_weights(link: Link, values: Array) -> Array:
@@ -156,7 +175,7 @@ def unit_of(link: Link, parameters: NonlinearParameters, column: int) -> float:
 def shifted_parameters(term: Element, at: ParameterValues, shifts: Array) -> ParameterValues:
     """`at`, moved by the `shifts` that its slopes ask for, as far as a slope can be trusted."""
     reach = np.array(term.largest_shifts(at))
-    return at.moved(np.clip(shifts, -reach, reach))
+    return term.constrained(at.moved(np.clip(shifts, -reach, reach)))
 
 
 def coefficient_of(
@@ -204,8 +223,10 @@ def equation_of(
     probabilities: Array | None,
     ranges: dict[str, tuple[float, float]],
     expected: Array | None = None,
+    resting: float = 0.0,
 ) -> Equation:
-    """A fit in its public form. `expected` holds the baseline's values, if there is one."""
+    """A fit in its public form. `expected` holds the baseline's values, if there is one, and
+    `resting` is the share of the time for which the link was at rest."""
     terms = {}
     columns = link.terms_among(fit.columns)
     for column in [link.inertia] * (link.mass != 0) + columns:
@@ -215,4 +236,5 @@ def equation_of(
         )
         usual = None if expected is None else float(expected[column])
         terms[name] = coefficient_of(link, parameters, fit, column, round(float(chance), 6), usual)
-    return Equation(link.location, terms, nmse(link, gram, fit.values), ranges)
+    stuck = resting if link.sticks else None
+    return Equation(link.location, terms, nmse(link, gram, fit.values), ranges, stuck=stuck)

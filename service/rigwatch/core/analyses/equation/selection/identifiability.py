@@ -7,10 +7,10 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.model import Link
-from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit
+from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit, force_scale
 from rigwatch.core.analyses.equation.selection.squares import sweep
 from rigwatch.core.compiled import compiled
-from rigwatch.core.models.terms import INERTIA, is_built_in, meaning_of
+from rigwatch.core.models.terms import FRICTION, INERTIA, is_built_in, meaning_of
 from rigwatch.core.samples import Array, Indices
 
 # What is peculiar to a term must have this many times the energy of the noise in it.
@@ -23,6 +23,8 @@ TWINS = 0.01
 MASS_SIGMAS = 4.0
 # A random motion is at rest for 4% of the time. A mass that sticks obeys no sgn(v) law.
 MOST_RESTING = 0.25
+# As a share of the force.
+LIGHT_DAMPING = 0.01
 
 STICKS = "the mass sticks for much of the time, when friction obeys no law in v: drive it harder"
 
@@ -31,9 +33,13 @@ def why_unidentifiable(
     link: Link, calibration: LinkCalibration, gram: Gram, fit: LinkFit, resting: float
 ) -> str | None:
     """Why this fit is no finding, and what to do; None if it is one."""
-    if resting > MOST_RESTING and link.mass != 0 and link.index.get("sgn(v)") in fit.columns:
+    has_friction = link.mass != 0 and link.index.get(FRICTION) in fit.columns
+    if resting > MOST_RESTING and has_friction and not link.rest:
         return STICKS
-    if reason := confounding(link, calibration, gram, fit.columns):
+    # Light damping is reported as the equivalent viscous damping, whatever its true kind.
+    damping, least = link.index.get("v"), LIGHT_DAMPING * force_scale(link, gram, fit.values)
+    columns = [c for c in fit.columns if c != damping or abs(fit.values[c]) * gram.rms[c] > least]
+    if reason := confounding(link, calibration, gram, columns):
         return reason
     mass, std = fit.values[link.inertia], fit.stds[link.inertia]
     if link.mass is None and mass < -MASS_SIGMAS * std:

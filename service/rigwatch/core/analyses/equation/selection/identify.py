@@ -8,7 +8,6 @@ import numpy as np
 from rigwatch.core.analyses.equation.design.model import Link, RigModel, build_model
 from rigwatch.core.analyses.equation.selection.adequacy import inadequacy
 from rigwatch.core.analyses.equation.selection.band import band_proposal
-from rigwatch.core.analyses.equation.selection.calibrate import calibrate
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of
 from rigwatch.core.analyses.equation.selection.identifiability import redundant, why_unidentifiable
 from rigwatch.core.analyses.equation.selection.paper import (
@@ -19,6 +18,7 @@ from rigwatch.core.analyses.equation.selection.paper import (
     paper_state,
 )
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
+from rigwatch.core.analyses.equation.selection.rest import calibrate_rig
 from rigwatch.core.analyses.equation.selection.scan import ParameterScan
 from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES, survey
 from rigwatch.core.analyses.equation.selection.wiring import check_wiring
@@ -197,10 +197,11 @@ def _by_default(
     records: Sequence[RecordingRows], settings: ModelSettings, warnings: list[str]
 ) -> tuple[list[LinkIdentification], list[str]]:
     """Each link's result, and why any is not adequate. Lesser doubts are added to `warnings`."""
+    records, results = calibrate_rig(records, settings.screening)
     links, flaws, first = [], [], records[0]
-    for link in first.model.links:
+    for found in results:
+        link = found.link
         where = f"at {link.location}, " * (len(first.model.links) > 1)
-        found = calibrate(link, records, settings.screening)
         calibration, fit, chain = found.calibration, found.discovery.fit, found.discovery.chain
         warnings += (where + each for each in redundant(link, found.gram))
         resting = float(np.mean([record.resting(link) for record in records]))
@@ -221,7 +222,13 @@ def _by_default(
                 parameters=calibration.parameters,
                 fit=fit,
                 equation=equation_of(
-                    link, calibration.parameters, found.gram, fit, chain.marginals, ranges
+                    link,
+                    calibration.parameters,
+                    found.gram,
+                    fit,
+                    chain.marginals,
+                    ranges,
+                    resting=resting,
                 ),
                 rows=found.rows[0][longest][:, :EXCERPT].copy(),
                 motion=motion.rows_of(motion.state(link)[:2])[:, :EXCERPT],

@@ -23,9 +23,15 @@ from rigwatch.core.stream.runs import ContiguousRun
 NOT_IN_PAPER = ("|x|", "x*|x|")
 
 
+def _has_parameters(link: Link) -> bool:
+    return any(link.name(column) not in link.unasked for column in link.slope_columns)
+
+
 def check_paper_applies(model: RigModel) -> None:
-    if model.integrates or len(model.masses) > 1 or any(link.slope_columns for link in model.links):
-        raise InputError("method paper takes one mass, its displacement, and no gap or power terms")
+    if model.integrates or len(model.masses) > 1 or any(map(_has_parameters, model.links)):
+        raise InputError(
+            "method paper takes one mass, its displacement, and no gap, power or hysteresis terms"
+        )
 
 
 def paper_links(model: RigModel, settings: ModelSettings, state: Array | None = None) -> list[Link]:
@@ -37,7 +43,7 @@ def paper_links(model: RigModel, settings: ModelSettings, state: Array | None = 
     check_paper_applies(model)
     links, trigonometric = [], FAMILIES["trig"] if state is None else _of_scaled_state(state)
     for link in model.links:
-        terms = link.terms
+        terms = tuple(term for term in link.terms if not term.parameters)
         if not link.is_law and not settings.terms:
             known = {
                 t.name: t

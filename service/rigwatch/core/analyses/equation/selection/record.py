@@ -1,6 +1,7 @@
 """One recording's rows, held whole so that calibration can go over them again and again."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -24,10 +25,12 @@ class RecordingRows:
     def __init__(
         self, model: RigModel, runs: Sequence[ContiguousRun], survey: SignalSurvey
     ) -> None:
-        self.model, self.survey = model, survey
+        self.model, self.runs, self.survey = model, runs, survey
         self.filters = filters_for(survey.scales)
         pieces = [piece for run in runs for piece in self._pieces(run)]
-        motions = [(piece, MotionSignals(model, self.filters, piece)) for piece in pieces]
+        motions = [
+            (piece, MotionSignals(model, self.filters, piece, survey.noise)) for piece in pieces
+        ]
         usable = [(piece, motion) for piece, motion in motions if motion.count > ORDER]
         if sum(motion.count - ORDER for _, motion in usable) < 5 * ORDER:
             seconds = (self.filters.span + 6 * ORDER * self.filters.step) / survey.scales.rate
@@ -38,12 +41,21 @@ class RecordingRows:
             (
                 motion,
                 MotionSignals(
-                    model, self.filters, ContiguousRun(piece.first, piece.samples + extra)
+                    model,
+                    self.filters,
+                    ContiguousRun(piece.first, piece.samples + extra),
+                    survey.noise,
                 ),
             )
             for piece, motion in usable[:: -(-len(usable) // NOISE_PIECES)]
             for extra in [survey.noise[:, None] * noise(piece.samples.shape)]
         ]
+
+    def excerpt(self) -> "RecordingRows":
+        """A few pieces from all over a long recording, for a search that makes many fits."""
+        part = copy(self)
+        part.motions = [motion for motion, _ in self._noisier]
+        return part
 
     def rows(self, link: Link, parameters: NonlinearParameters) -> list[Array]:
         """Each piece's rows."""
@@ -64,8 +76,18 @@ class RecordingRows:
         thinning = len(self.motions) // NOISE_PIECES + 1
         return np.hstack([motion.state(link)[:, ::thinning] for motion in self.motions])
 
+    def velocity_noise(self, link: Link) -> float:
+        """The standard deviation that the sensors' noise gives the link's `slow_velocity`."""
+        added = [
+            more.slow_velocity(link) - less.slow_velocity(link) for less, more in self._noisier
+        ]
+        return float(np.std(np.hstack(added)))
+
     def resting(self, link: Link) -> float:
         """The share of the time for which the link is at rest."""
+        if link.rest:
+            speed = link.rest.speed
+            return float(np.mean(np.hstack([each.at_rest(link, speed) for each in self.motions])))
         v = self.states(link)[1]
         return float(np.mean(np.abs(v) <= AT_REST * np.sqrt(np.mean(v**2))))
 

@@ -1,89 +1,153 @@
-"""Find a gap or an exponent by scanning the error against it."""
+"""Fit nonlinear parameters by variable projection (Golub and Pereyra, 1973).
 
-from collections.abc import Sequence
+At any parameters p the coefficients follow by linear least squares, so the error is a function of
+p alone. It is scanned over a grid, and then minimised by Gauss-Newton steps.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import whiten
-from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, regression
+from rigwatch.core.analyses.equation.selection.fit import regression, shifted_parameters
+from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
-from rigwatch.core.models.elements import LinkState, ParameterValues, column_signal
+from rigwatch.core.analyses.equation.selection.regression import LinkRegression
+from rigwatch.core.models.elements import Element, LinkState, ParameterValues, column_signal
 from rigwatch.core.samples import Array
 
 MOST_PIECES = 4
-REFINEMENTS = 3
+# Forward differences are over this share of a parameter's scale, and the steps end at ten of them.
+PERTURBATION, CONVERGED, MOST_STEPS = 1e-4, 10, 12
 
 
 @dataclass(frozen=True)
 class ParameterScan:
-    """The error, in percent of the target's mean square, at each value tried."""
+    """The error, in percent of the target's mean square, at each of the `values` of an element's
+    first parameter. `best` is the trial with the least, and `left` is its error over that without
+    the element."""
 
     values: Array
     errors: Array
     best: ParameterValues
+    left: float
 
 
-def starting_parameters(link: Link, records: Sequence[RecordingRows]) -> dict[str, ParameterValues]:
-    """A shape for each term that needs one, before any scan."""
-    if not link.slope_columns:
-        return {}
-    x = np.hstack([record.states(link)[0] for record in records])
-    pivot = float(np.sqrt(np.mean(x**2))) or 1.0
-    terms = [link.terms[column] for column in link.slope_columns]
-    return {
-        term.name: ParameterValues(tuple(term.trial_values(x)[-4:][0].tolist()), pivot)
-        for term in terms
-    }
+def displacements(link: Link, records: Sequence[RecordingRows]) -> Array:
+    """The link's x in all the recordings, thinned if they are long."""
+    return np.hstack([record.states(link)[0] for record in records])
 
 
-def scan_parameter(
-    link: Link,
-    column: int,
-    beside: Sequence[int],
-    calibration: LinkCalibration,
-    records: Sequence[RecordingRows],
-    rows: Sequence[Sequence[Array]],
-    whitening: Sequence[Array],
-) -> ParameterScan:
-    """Fit the term in `column` at many shapes, each time with the columns `beside` it."""
-    term = link.terms[column]
-    pivot = calibration.parameters[term.name].pivot
-    target, partner = regression(link, calibration.misfit)
-    others = sorted({*link.regressors_among(beside)} - {*link.with_slopes([column])})
-    others += [] if partner is None else [partner]
-    pieces = [
-        (motion, piece, taps)
-        for record, each, taps in zip(records, rows, whitening, strict=True)
-        for motion, piece in list(zip(record.motions, each, strict=True))[
-            :: -(-len(each) // MOST_PIECES)
-        ]
-    ]
-    white = np.hstack([whiten(piece, taps) for _, piece, taps in pieces])
-    basis = np.linalg.qr(white[others].T).Q
-    response = target @ white
-    residual = response - basis @ (response @ basis)
+class ProjectedError:
+    """What is left of the whitened target `beside` some columns, and which elements explain it.
 
-    def errors_at(values: Array) -> Array:
-        parts = []
-        for motion, piece, taps in pieces:
-            state = LinkState(*motion.state(link))
-            signals = np.array(
-                [column_signal(term, state, ParameterValues((value,), pivot)) for value in values]
+    The rows are those that are usable under the regression's present parameters.
+    """
+
+    def __init__(self, problem: LinkRegression, beside: Iterable[int]) -> None:
+        self.link = link = problem.link
+        self._records = problem.records
+        target, partner = regression(link, problem.calibration.misfit)
+        others = sorted(set(link.regressors_among(beside))) + ([] if partner is None else [partner])
+        self._pieces = [
+            (motion, piece, taps)
+            for record, rows, taps in zip(
+                self._records, problem.rows, problem.whitening, strict=True
             )
-            parts.append(whiten(motion.rows_of(signals), taps, piece[link.unit]))
-        tried = np.hstack(parts)
-        floor = 1e-14 * np.sum(tried**2, axis=1) + 1e-300
-        tried -= tried @ basis @ basis.T
-        explained = (tried @ residual) ** 2 / (np.sum(tried**2, axis=1) + floor)
-        errors: Array = 100 * (residual @ residual - explained) / (response @ response + 1e-300)
-        return errors
+            for motion, piece in list(zip(record.motions, rows, strict=True))[
+                :: -(-len(rows) // MOST_PIECES)
+            ]
+        ]
+        white = np.hstack(
+            [
+                whiten(np.vstack([piece[others], target @ piece]), taps, piece[link.unit])
+                for _, piece, taps in self._pieces
+            ]
+        )
+        self._basis = np.linalg.qr(white[:-1].T).Q
+        self._size = float(white[-1] @ white[-1]) + 1e-300
+        self._residual = self._projected(white[-1])
+        # Where the target is the acceleration, a term's slope and its coefficient differ in sign.
+        self._sign = -1.0 if partner == link.load else 1.0
 
-    values = grid = term.trial_values(np.hstack([each.states(link)[0] for each in records]))[:, 0]
-    errors = curve = errors_at(grid)
-    for _ in range(REFINEMENTS):
-        at = int(errors.argmin())
-        values = np.linspace(values[max(at - 1, 0)], values[min(at + 1, len(values) - 1)], 7)
-        errors = errors_at(values)
-    return ParameterScan(grid, curve, ParameterValues((float(values[errors.argmin()]),), pivot))
+    def scan(self, element: Element) -> ParameterScan:
+        """The element alone, at each of its trial values."""
+        x = displacements(self.link, self._records)
+        # A hidden state follows changes of x, wherever its zero is.
+        centre = x.mean() if self._is_stateful(element) else 0.0
+        pivot = float(np.sqrt(np.mean((x - centre) ** 2))) or 1.0
+        trials = [
+            element.constrained(ParameterValues(tuple(each), pivot))
+            for each in element.trial_values(x).tolist()
+        ]
+        columns = self._columns([element] * len(trials), trials)
+        floor = 1e-14 * np.sum(columns**2, axis=1) + 1e-300
+        columns = self._projected(columns)
+        pulls = np.nan_to_num(self._sign * columns @ self._residual)
+        pulls = pulls.clip(0) if element.is_dissipative else pulls
+        before = float(self._residual @ self._residual)
+        left = before - np.nan_to_num(pulls**2 / (np.sum(columns**2, axis=1) + floor))
+        values, at = np.unique([each.values[0] for each in trials], return_inverse=True)
+        errors = np.full(len(values), np.inf)
+        np.minimum.at(errors, at, 100 * left / self._size)
+        return ParameterScan(values, errors, trials[left.argmin()], left.min() / (before or 1.0))
+
+    def minimised(self, start: NonlinearParameters) -> dict[str, ParameterValues]:
+        """The parameters, near `start`, at which these elements together leave least."""
+        elements = [self.link.terms[self.link.index[name]] for name in start]
+        cuts = list(accumulate(len(each.parameters) for each in elements))[:-1]
+
+        def unpacked(values: Array) -> list[ParameterValues]:
+            parts = zip(np.split(values, cuts), start.values(), strict=True)
+            return [ParameterValues(tuple(part.tolist()), at.pivot) for part, at in parts]
+
+        def residuals(values: Array) -> Array:
+            columns = self._projected(self._columns(elements, unpacked(values)))
+            columns /= np.linalg.norm(columns, axis=1, keepdims=True) + 1e-300
+            if not np.isfinite(columns).all():
+                return self._residual
+            fitted: Array = np.linalg.lstsq(columns.T, self._residual)[0] @ columns
+            return self._residual - fitted
+
+        def constrain(values: Array, step: Array) -> Array:
+            # The whole step is shortened, since clipping its parts would turn it.
+            points = unpacked(values)
+            reach = np.hstack(
+                [e.largest_shifts(at) for e, at in zip(elements, points, strict=True)]
+            )
+            step = step / max(1.0, np.max(np.abs(step) / (reach + 1e-300)))
+            moves = zip(elements, points, np.split(step, cuts), strict=True)
+            return np.hstack([shifted_parameters(*each).values for each in moves])
+
+        pairs = zip(elements, start.values(), strict=True)
+        scales = np.hstack([element.parameter_scales(at) for element, at in pairs])
+        first = np.hstack([at.values for at in start.values()])
+        best = gauss_newton(
+            residuals, first, PERTURBATION * scales, MOST_STEPS, CONVERGED, constrain
+        )
+        return dict(zip(start, unpacked(best), strict=True))
+
+    def _columns(self, elements: Collection[Element], points: Collection[ParameterValues]) -> Array:
+        parts = []
+        for motion, piece, taps in self._pieces:
+            state, usable = LinkState(*motion.state(self.link)), piece[self.link.unit]
+            path = state._replace(x=motion.path(self.link))
+            signals = np.array(
+                [
+                    column_signal(element, path if self._is_stateful(element) else state, at)
+                    for element, at in zip(elements, points, strict=True)
+                ]
+            )
+            parts.append(whiten(motion.rows_of(signals) * usable, taps, usable))
+        return np.hstack(parts)
+
+    def _is_stateful(self, element: Element) -> bool:
+        return self.link.index[element.name] in self.link.stateful
+
+    def _projected(self, columns: Array) -> Array:
+        projected: Array = columns - columns @ self._basis @ self._basis.T
+        return projected

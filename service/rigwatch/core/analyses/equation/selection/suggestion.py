@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rigwatch.core.analyses.equation.selection.identify import Recording
+from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES as SHORTEST_WINDOW
 from rigwatch.core.analyses.equation.selection.survey import survey
 from rigwatch.core.samples import Array
 
@@ -48,8 +49,18 @@ def timing_for(recording: Recording) -> WindowTiming:
         cycles = max(wanted, math.ceil(shortest / cycle))
         window = float(f"{cycles * cycle:.3g}")
         why = f"{cycles} cycle{'s' * (cycles > 1)} of a motion that repeats every {cycle:.3g} s"
+    if window > (half := max(seconds / 2, min(1.1 * SHORTEST_WINDOW / rate, seconds))):
+        window, why = _rounded_down(half), "half of the recording, which is short for this rig"
     baseline = min(max(seconds / 2, FEWEST_WINDOWS * window), MOST_WINDOWS * window)
-    return WindowTiming(window, _nearest_round(window / 5), float(f"{baseline:.3g}"), why)
+    # A replay of the recording should learn its baseline, and then judge a window.
+    baseline = min(float(f"{baseline:.3g}"), _rounded_down(max(seconds - window, window)))
+    return WindowTiming(window, _nearest_round(window / 5), max(baseline, window), why)
+
+
+def _rounded_down(seconds: float) -> float:
+    """To two digits."""
+    unit = 10.0 ** (math.floor(math.log10(seconds)) - 1)
+    return float(f"{math.floor(seconds / unit) * unit:.2g}")
 
 
 def _nearest_round(seconds: float) -> float:

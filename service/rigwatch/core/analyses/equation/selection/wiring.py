@@ -1,21 +1,27 @@
 """The common wiring mistakes, by name: a wrong sign, swapped channels, a wrong scale, skew."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import combinations, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.filters import Filters, filters_for
+from rigwatch.core.analyses.equation.design.filters import Filters, advanced, filters_for
 from rigwatch.core.analyses.equation.design.loops import correlate
 from rigwatch.core.analyses.equation.design.model import BASE, BASES, RigModel, build_model
 from rigwatch.core.analyses.equation.design.rough import excerpt, regress, rough_errors
+from rigwatch.core.analyses.equation.selection.fit import nmse
 from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
+from rigwatch.core.analyses.equation.selection.record import RecordingRows
+from rigwatch.core.analyses.equation.selection.rest import calibrate_rig
 from rigwatch.core.analyses.equation.selection.survey import FEWEST_SAMPLES, survey
 from rigwatch.core.analysis import WiringFault
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
+from rigwatch.core.models.terms import FAMILIES, OFFSET, UNASKED_FAMILIES
 from rigwatch.core.samples import MOTIONS, Array, Block, quantity_of
-from rigwatch.core.settings import ModelSettings
+from rigwatch.core.settings import ModelSettings, Screening
 from rigwatch.core.stream.runs import ContiguousRun, runs_of
 
 # Shares of a variance that a fit leaves: a good one, and what a remedy must cut it to.
@@ -76,12 +82,13 @@ class _WiringCheck:
         for low, high, order in self._pairs():
             left, scale, lag = self._derivative(low, high, order)
             derivative = f"the {'second ' * (order - 1)}derivative of {low}"
+            skew, scale = self._motion_skew(low, high, order, lag) or (0.0, scale)
             if self._follows(high, low, order, left):
                 yield WiringFault(_swapped([low], [high]), True)
             elif left > 10 * GOOD_FIT:
                 unrelated = f"{high} is not {derivative}: check the channel mapping"
                 yield WiringFault(self._stray(low, high, order) or unrelated, True)
-            elif skew := self._motion_skew(low, high, order, lag):
+            elif skew and abs(scale - 1) <= GROSS_SCALE:
                 yield self._skew(high, low, skew)
             elif abs(scale - 1) > NOTABLE_SCALE + 2 * left:
                 fix = f"scale {high} by {scale:.4g}, or {low} by {1 / scale:.4g}"
@@ -112,16 +119,21 @@ class _WiringCheck:
                 return _swapped([high], [other])
         return None
 
-    def _motion_skew(self, low: str, high: str, order: int, lag: float) -> float:
-        """The lag of `high`, or 0 if it is harmless or is not the fault. A fit gives a lag to first
-        order only, so whole samples of it are undone and the rest is fitted again."""
+    def _motion_skew(
+        self, low: str, high: str, order: int, lag: float
+    ) -> tuple[float, float] | None:
+        """The lag of `high` and its scale without that; None if it is harmless or is not the fault.
+
+        A fit gives a lag to first order only, so whole samples of it are undone and the rest is
+        fitted again.
+        """
         if abs(lag) < NOTABLE_SKEW * self.period / (2 * np.pi):
-            return 0.0
+            return None
         for _step in range(3):
             shift = round(np.clip(lag, -self.period, self.period) * self.rate)
-            left, _, rest = self._derivative(low, high, order, shift)
+            left, scale, rest = self._derivative(low, high, order, shift)
             lag = shift / self.rate + rest
-        return lag if left < GOOD_FIT else 0.0
+        return (lag, scale) if left < GOOD_FIT else None
 
     def _derivative(
         self, low: str, high: str, order: int, shift: int = 0
@@ -142,13 +154,36 @@ class _WiringCheck:
             trials = [(self._left(samples), message) for samples, message in self._remedies()]
             best = min(each for each, _ in trials)
             # A skewed rig can look like any other, so a remedy must do better than a shift.
-            if best < min(REMEDY * left, 10 * GOOD_FIT, *(shifted for shifted, _ in skews)):
+            if best < min(REMEDY * left, 10 * GOOD_FIT, *(shifted for shifted, *_ in skews)):
                 # Remedies that differ only by the choice of positive direction fit alike.
                 yield WiringFault(
                     next(message for each, message in trials if each < 1.1 * best), True
                 )
                 return
-        yield from (fault for _, fault in skews)
+        for _, name, lag in skews:
+            if self._is_cured_by(name, lag):
+                yield self._skew(name, "the motion", lag)
+
+    def _is_cured_by(self, name: str, lag: float) -> bool:
+        """Whether a delay removes a misfit that no candidate term explains as well.
+
+        Hysteresis and sticking also make the force lead the motion, so both the samples as they
+        are and as the delay would correct them get an equation, from every family of terms.
+        """
+        shift, channel = lag * self.rate, self.names.index(name)
+        corrected = self.samples.copy()
+        corrected[channel] = advanced(self.samples[channel], shift)
+        try:
+            before, after = (
+                _best_fit(self.model, self._shifted(each, channel, 0), self.rate)
+                for each in (self.samples, corrected)
+            )
+        except CannotTell:
+            return False
+        if after.misfit:
+            return after.nmse < REMEDY * before.nmse
+        is_simpler = after.terms < before.terms and after.nmse < (1 + LEAST_GAIN) * before.nmse
+        return is_simpler or (1 + LEAST_GAIN / 2) * after.nmse < before.nmse
 
     def _remedies(self) -> Iterator[tuple[Array, str]]:
         """The motions of one mass have been seen to agree, so they are wrong together or not."""
@@ -177,10 +212,10 @@ class _WiringCheck:
         scaled[self._rows(names)] *= factor
         return scaled
 
-    def _skews(self) -> Iterator[tuple[float, WiringFault]]:
+    def _skews(self) -> Iterator[tuple[float, str, float]]:
         """Shift each drive against the motion, to where the rough equations fit best.
 
-        A skew comes with the share of the force that is left once it is undone.
+        Each skew is the share of the force that is left once it is undone, its channel and its lag.
         """
         for i, name in enumerate(self.names):
             if quantity_of(name) not in ("force", *BASES):
@@ -193,7 +228,7 @@ class _WiringCheck:
             # Noise can be most of the residual, so a smaller gain counts if there are many rows.
             cured = gain > 1 / REMEDY - 1 or gain > max(LEAST_GAIN, GAIN_IN_ROWS / len(before))
             if cured and NOTABLE_SKEW / (2 * np.pi) < abs(lag) / self.period < 1:
-                yield after if physical else np.inf, self._skew(name, "the motion", lag)
+                yield after if physical else np.inf, name, lag
 
     def _best_shift(self, channel: int, start: int) -> tuple[float, float, bool]:
         """The shift in samples, the share of the force that it leaves, and if that is physical."""
@@ -248,6 +283,34 @@ class _WiringCheck:
         margin, moved = int(self.period * self.rate) + 2, samples.copy()
         moved[channel] = np.roll(samples[channel], -shift)
         return np.ascontiguousarray(moved[:, margin:-margin])
+
+
+class _BestFit(NamedTuple):
+    """Over all of a rig's links: the mean NMSE, the regressors, and whether any has misfit."""
+
+    nmse: float
+    terms: int
+    misfit: bool
+
+
+def _best_fit(model: RigModel, samples: Array, rate: float) -> _BestFit:
+    offered = [term for name in ("default", *UNASKED_FAMILIES) for term in FAMILIES[name]]
+    offered = [term for term in offered if term.name != OFFSET or not model.integrates]
+    unasked = frozenset(term.name for term in offered)
+    links = [
+        replace(
+            link.with_terms({t.name: t for t in (*offered, *link.terms)}.values()), unasked=unasked
+        )
+        for link in model.links
+        if not link.is_law
+    ]
+    model, runs = replace(model, links=tuple(links)), [ContiguousRun(0, samples)]
+    _, results = calibrate_rig([RecordingRows(model, runs, survey(model, runs, rate))], Screening())
+    return _BestFit(
+        float(np.mean([nmse(each.link, each.gram, each.discovery.fit.values) for each in results])),
+        sum(len(each.discovery.fit.columns) for each in results),
+        any(each.calibration.misfit for each in results),
+    )
 
 
 def _swapped(these: Sequence[str], those: Sequence[str]) -> str:

@@ -41,7 +41,7 @@ class Corrections:
     """Changes that no coefficient can represent, which are undone before rows are made.
 
     `sizes` holds each of the `DISTORTIONS` by channel, and what is added to a given `MASS` by
-    location. `parameters` replaces gaps and exponents, by location.
+    location. `parameters` replaces nonlinear parameters, by location.
     """
 
     sizes: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -94,7 +94,8 @@ class DesignMatrixBuilder:
 
     def rows_in(self, runs: Sequence[ContiguousRun]) -> float:
         """About how many whitened rows these give."""
-        return sum(max(run.samples.shape[1] - self.reach, 0) for run in runs) / self.filters.step
+        samples = sum(max(run.samples.shape[1] - self.reach, 0) for run in runs)
+        return samples / self.filters.step * min(c.usable for c in self.preprocessing.calibrations)
 
     def corrected(self, runs: Sequence[ContiguousRun]) -> Sequence[ContiguousRun]:
         """The samples as sound sensors would have given them."""
@@ -108,15 +109,23 @@ class DesignMatrixBuilder:
 
     def motions(self, runs: Sequence[ContiguousRun]) -> list[MotionSignals]:
         """Those of the runs that are long enough for a whitened row."""
+        noise = self.preprocessing.survey.noise
         motions = (
-            MotionSignals(self.corrected_model, self.filters, run) for run in self.corrected(runs)
+            MotionSignals(self.corrected_model, self.filters, run, noise)
+            for run in self.corrected(runs)
         )
         return [motion for motion in motions if motion.count > ORDER]
 
-    def rows(self, motion: MotionSignals, index: int, store_at: Sequence[int] = ()) -> Array:
+    def rows(
+        self,
+        motion: MotionSignals,
+        index: int,
+        store_at: Sequence[int] = (),
+        usable: Array | None = None,
+    ) -> Array:
         """The rows of link `index`. A given mass that has changed is taken out of the load."""
         link = self.model.links[index]
-        rows = motion.rows(link, self.parameters[index], self.hidden_states, store_at)
+        rows = motion.rows(link, self.parameters[index], self.hidden_states, store_at, usable)
         if added := self.corrections.of(MASS).get(link.location):
             rows[link.load] -= added * rows[link.inertia]
         return rows
@@ -136,4 +145,6 @@ def builder_for(
 ) -> DesignMatrixBuilder:
     """The builder of a stored calibration, with the candidates that it was made with."""
     model = build_model(preprocessing.channels, settings).with_terms(preprocessing.terms)
+    links = zip(model.links, preprocessing.calibrations, strict=True)
+    model = replace(model, links=tuple(replace(link, rest=each.rest) for link, each in links))
     return DesignMatrixBuilder(model, preprocessing, hidden_states=hidden_states)

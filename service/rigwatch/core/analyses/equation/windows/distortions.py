@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rigwatch.core.analyses.equation.design.filters import advanced
 from rigwatch.core.analyses.equation.design.model import RigModel
 from rigwatch.core.samples import MOTIONS, Array, quantity_of
 
@@ -31,12 +32,6 @@ def _zero_perturbation(model: RigModel, channel: str, spread: float, _: float) -
     return 1e-3 * spread * (quantity_of(channel) in MOTIONS and not model.integrates)
 
 
-def _advanced(samples: Array, seconds: float, rate: float) -> Array:
-    from scipy.ndimage import shift  # Slow to import, and a healthy rig never needs it.
-
-    return shift(samples, -seconds * rate, mode="nearest")
-
-
 DISTORTIONS = {
     "gain": Distortion(
         undo=lambda samples, size, _: samples * (1 + size),
@@ -52,7 +47,7 @@ DISTORTIONS = {
         wording="The zero of the {channel} channel has shifted by {value:+.3g}.",
     ),
     "delay": Distortion(
-        undo=_advanced,
+        undo=lambda samples, seconds, rate: advanced(samples, seconds * rate),
         perturbation=lambda _model, _channel, _spread, rate: 0.03 / rate,
         reading=float,
         wording="The delay of the {channel} channel has changed by {value:+.3g} s.",

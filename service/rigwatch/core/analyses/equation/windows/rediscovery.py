@@ -13,7 +13,7 @@ from rigwatch.core.analyses.equation.selection.paper import (
 )
 from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
-from rigwatch.core.models.equation import Equation
+from rigwatch.core.models.equation import Equation, with_loop
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.runs import despiked_runs
@@ -47,13 +47,22 @@ def rediscover(
         zip(builder.model.links, builder.preprocessing.calibrations, strict=True)
     ):
         gram, start = window.grams[i], precisions[i] if precisions else None
-        found = discover(link, calibration, gram, settings.screening, start, seed)
+        found = discover(link, calibration, gram, settings.screening, start, seed, established=True)
         usual, chances = expected[i] if expected else None, found.chain.marginals
         equations.append(
             equation_of(
-                link, builder.parameters[i], gram, found.fit, chances, window.ranges(i), usual
+                link,
+                builder.parameters[i],
+                gram,
+                found.fit,
+                chances,
+                window.ranges(i),
+                usual,
+                window.resting[i],
             )
         )
+        if (loop := rolling.loop(i, found.fit.values)) is not None:
+            equations[-1] = with_loop(equations[-1], loop)
         result.fits.append(found.fit)
         result.precisions.append(found.precisions)
     if settings.method == "paper":

@@ -14,26 +14,41 @@ from rigwatch.core.analyses.equation.design.gram import Gram, total
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
 from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics, add_motion
+from rigwatch.core.analysis import GAPS, NO_VALUES
+from rigwatch.core.errors import BadSamples, CannotTell
+from rigwatch.core.samples import Array
 from rigwatch.core.stream.runs import runs_in
 from rigwatch.core.stream.spikes import MARGIN, remove_spikes
 from rigwatch.core.stream.statistics import ChannelStatistics, sum_channels
 from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
 from rigwatch.core.tracking.thresholds import FEWEST_ROWS_SHARE
 
+# With this share of its samples, a window does not lack rows because of gaps.
+MOSTLY_THERE = 0.75
+LOOP_POINTS = 256
+UNKNOWN_STATE = "the state of the hysteresis is unknown until the rig has moved far enough to slip"
+
 
 class _HopStatistics(NamedTuple):
-    """A hop's statistics. `tail` has only the rows of a window that begins within the hop."""
+    """A hop's statistics. `tail` has only the rows of a window that begins within the hop.
+
+    For each link whose loop is drawn, `pieces` has each run's rows, and their x.
+    """
 
     whole: WindowStatistics
     tail: WindowStatistics
+    pieces: dict[int, list[tuple[Array, Array]]]
 
 
 class RollingWindow:
     """The statistics of each window, from a cache of its hops. It holds no state of its own, but
     each hop leaves the hidden states for the next in the builder."""
 
-    def __init__(self, timeline: Timeline, builder: DesignMatrixBuilder) -> None:
-        self.timeline, self.builder = timeline, builder
+    def __init__(
+        self, timeline: Timeline, builder: DesignMatrixBuilder, all_loops: bool = False
+    ) -> None:
+        """Loops are drawn where the force depends on more than x and v, or else for `all_loops`."""
+        self.timeline, self.builder, self._all_loops = timeline, builder, all_loops
         self._hops: dict[int, _HopStatistics] = {}
         self._sums: dict[int, WindowStatistics] = {}
         self._pivot: int | None = None
@@ -45,11 +60,24 @@ class RollingWindow:
         return self.timeline.window * self.timeline.grid.rate / self.builder.filters.step
 
     def has_enough_rows(self, window: WindowStatistics) -> bool:
-        """Whether gaps and overflow have left enough of a window to fit."""
-        finite = all(gram.is_finite for gram in window.grams)
-        return (
-            finite and min(gram.rows for gram in window.grams) >= FEWEST_ROWS_SHARE * self.full_rows
-        )
+        """Whether gaps, overflow and unusable rows have left enough of a window to fit."""
+        pairs = zip(window.grams, self.builder.preprocessing.calibrations, strict=True)
+        least = FEWEST_ROWS_SHARE * self.full_rows
+        return all(gram.is_finite and gram.rows >= least * each.usable for gram, each in pairs)
+
+    def why_too_few_rows(self, window: WindowStatistics) -> CannotTell:
+        """For a window that has not enough rows: whether its samples or its motion are to blame."""
+        links, counts = self.builder.model.links, window.channel_statistics.count
+        is_whole = counts.min() >= MOSTLY_THERE * self.timeline.window * self.timeline.grid.rate
+        if is_whole and all(gram.is_finite for gram in window.grams):
+            for link, resting in zip(links, window.resting, strict=True):
+                if link.rest and resting > 1 - FEWEST_ROWS_SHARE:
+                    return CannotTell("the rig is at rest for too much of this window")
+            if any(link.stateful for link in links):
+                return CannotTell(UNKNOWN_STATE)
+            if any(link.rest for link in links):
+                return CannotTell("the rig slides too briefly in this window")
+        return BadSamples(GAPS if counts.any() else NO_VALUES)
 
     def window(self, number: int) -> WindowStatistics:
         """The window that ends with hop `number`."""
@@ -64,6 +92,17 @@ class RollingWindow:
         if oldest + 1 < pivot:
             window += self._sum(range(pivot - 1, oldest, -1))
         return window + self._sum(range(pivot, number + 1))
+
+    def loop(self, index: int, values: Array) -> Array | None:
+        """The last rows of the latest window, as `with_loop` takes them, under these `values`."""
+        link, parts = self.builder.model.links[index], list[Array]()
+        for hop in self._hops.values():
+            for count, (rows, x) in enumerate(hop.pieces.get(index, ())):
+                forces = np.array([rows[link.load], values @ rows])
+                part = np.vstack([x, forces - values[link.inertia] * rows[link.inertia]])
+                part[:, rows[link.unit] == 0] = np.nan
+                parts += [np.full((3, int(count > 0)), np.nan), part]
+        return np.hstack(parts)[:, -LOOP_POINTS:] if parts else None
 
     def _sum(self, numbers: range) -> WindowStatistics:
         """The sum of these hops, in this order. Each partial sum is kept under its last hop."""
@@ -97,7 +136,7 @@ class RollingWindow:
             del builder.hidden_states[index]
 
         motion = np.array([[np.inf] * 4 + [0.0] * 2] * len(links))
-        grams, tails = [], []
+        grams, tails, pieces = [], [], dict[int, list[tuple[Array, Array]]]()
         for i, link in enumerate(links):
             whole, late = [], []
             for each in motions:
@@ -108,8 +147,14 @@ class RollingWindow:
                 late.append(
                     Gram.of(white[:, skipped:], plain[:, skipped:]) if skipped else whole[-1]
                 )
-                add_motion(each.state(link), motion[i])
+                if (self._all_loops or link.slope_columns or link.rest) and not link.is_law:
+                    x = each.rows_of(each.state(link)[:1])[0, ORDER:]
+                    pieces.setdefault(i, []).append((plain, x))
+                resting = each.at_rest(link, link.rest.speed).sum() if link.rest else -1
+                add_motion(each.state(link), motion[i], resting)
             grams.append(whole[0] if len(whole) == 1 else total(whole, link.width))
             tails.append(late[0] if len(late) == 1 else total(late, link.width))
         rest = ChannelStatistics(channel_statistics), motion, *timeline.temperature_sum(number)
-        return _HopStatistics(WindowStatistics(grams, *rest), WindowStatistics(tails, *rest))
+        return _HopStatistics(
+            WindowStatistics(grams, *rest), WindowStatistics(tails, *rest), pieces
+        )

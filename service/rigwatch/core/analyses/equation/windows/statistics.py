@@ -49,8 +49,9 @@ class WindowStatistics:
 
 
 @compiled
-def add_motion(state: Array, motion: Array) -> None:
-    """Add a link's x and v to one line of `WindowStatistics.motion`."""
+def add_motion(state: Array, motion: Array, at_rest: int) -> None:
+    """Add a link's x and v to one line of `WindowStatistics.motion`. The samples `at_rest` are
+    counted here if that is negative."""
     x, v = state[0], state[1]
     low_x, low_v, high_x, high_v, square = motion[0], motion[1], -motion[2], -motion[3], 0.0
     for i in range(len(x)):
@@ -61,7 +62,7 @@ def add_motion(state: Array, motion: Array) -> None:
     for i in range(len(v)):
         resting += 1.0 if abs(v[i]) <= rest else 0.0
     motion[0], motion[1], motion[2], motion[3] = low_x, low_v, -high_x, -high_v
-    motion[4] += resting
+    motion[4] += resting if at_rest < 0 else at_rest
     motion[5] += len(v)
 
 

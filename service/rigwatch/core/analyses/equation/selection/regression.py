@@ -1,0 +1,85 @@
+"""One link's rows over whole recordings, under parameters and a whitening that can be replaced."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.gram import NO_ROWS, Gram
+from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
+from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
+from rigwatch.core.analyses.equation.selection.choice import TermSelection, discover
+from rigwatch.core.analyses.equation.selection.fit import LinkCalibration
+from rigwatch.core.analyses.equation.selection.record import RecordingRows
+from rigwatch.core.samples import Array
+from rigwatch.core.settings import Screening
+
+NO_WHITENING = np.eye(ORDER + 1)[-1]
+# For each recording, the rows of each of its pieces.
+PooledRows = list[list[Array]]
+
+
+class LinkRegression:
+    """`rows` and `gram` follow the `calibration`'s parameters, and each recording's `whitening`.
+
+    An element is active if it has parameters. The others have columns of 0.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        records: Sequence[RecordingRows],
+        settings: Screening,
+        calibration: LinkCalibration,
+        whitening: list[Array],
+    ) -> None:
+        self.link, self.records, self.settings = link, records, settings
+        self.calibration, self.whitening = calibration, whitening
+        self.set_parameters(calibration.parameters)
+
+    def set_parameters(self, parameters: NonlinearParameters) -> None:
+        self.calibration = replace(self.calibration, parameters=dict(parameters))
+        self.rows = [self.pooled(each, each.rows(self.link, parameters)) for each in self.records]
+        self.gram = self.unwhitened(self.rows)
+        if any(taps is not NO_WHITENING for taps in self.whitening):
+            self.set_whitening(self.whitening)
+
+    def set_whitening(self, whitening: list[Array]) -> None:
+        self.whitening = whitening
+        self.gram = replace(self.gram, white=self.whitened(self.rows))
+
+    def discover(self) -> TermSelection:
+        return discover(self.link, self.calibration, self.gram, self.settings)
+
+    def pooled(self, record: RecordingRows, pieces: list[Array]) -> list[Array]:
+        """Rows in which this link's mass stands for the record's own."""
+        mass = record.model.masses[self.link.level]
+        if not self.link.is_law and mass is not None and mass != self.link.mass:
+            for rows in pieces:
+                rows[self.link.load] += ((self.link.mass or 0.0) - mass) * rows[self.link.inertia]
+        return pieces
+
+    def unwhitened(self, rows: PooledRows) -> Gram:
+        parts = [piece[:, ORDER:] for pieces in rows for piece in pieces]
+        plain = np.add.reduce([part @ part.T for part in parts])
+        return Gram(plain, plain, float(plain[self.link.unit, self.link.unit]) or NO_ROWS)
+
+    def whitened(self, rows: PooledRows) -> Array:
+        """The Gram matrix of these rows, once whitened."""
+        parts = (
+            whiten(piece, taps)
+            for pieces, taps in zip(rows, self.whitening, strict=True)
+            for piece in pieces
+        )
+        return np.asarray(np.add.reduce([part @ part.T for part in parts]))
+
+    def series(self, weights: Array) -> Array:
+        """A weighted sum of the whitened columns, row by row. It is 0 in an unusable row."""
+        return np.concatenate(
+            [
+                whiten((weights @ piece)[None], taps, piece[self.link.unit])[0]
+                for pieces, taps in zip(self.rows, self.whitening, strict=True)
+                for piece in pieces
+            ]
+        )

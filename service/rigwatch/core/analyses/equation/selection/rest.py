@@ -1,0 +1,115 @@
+"""Calibrate a rig that is at rest for part of the time, by leaving those rows out.
+
+At rest, friction equals whatever force holds the mass, so no term in v describes it. A rig may
+stand idle before, between and after its tests. A mass may also stick between one slide and the
+next. The kernel is then shortened, so that several rows fit into each slide.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.model import Link, Rest
+from rigwatch.core.analyses.equation.design.rows import AT_REST
+from rigwatch.core.analyses.equation.selection.calibrate import CalibrationResult, calibrate
+from rigwatch.core.analyses.equation.selection.record import RecordingRows
+from rigwatch.core.errors import CannotTell
+from rigwatch.core.models.terms import FRICTION
+from rigwatch.core.samples import Array, spans_of
+from rigwatch.core.settings import Screening
+
+# Imposed motion may be slow on purpose, so it is at rest only below this share of its speed.
+IMPOSED_REST = 0.01
+# Rest is never finer than this many standard deviations of the noise, nor coarser than this share.
+NOISE_SIGMAS, COARSEST_REST = 4.0, 0.3
+# Rest for more than this many kernels is a pause of the drive.
+PAUSE_KERNELS = 20
+# A mass sticks if it rests for this share of the time, beyond what a Gaussian motion would.
+STICKING_SHARE = 0.08
+# A rig stands idle if it rests for whole kernels on end, for this share of the time.
+IDLE_SHARE = 0.01
+KERNELS_IN_SLIDE = 3
+
+Calibrated = tuple[Sequence[RecordingRows], list[CalibrationResult]]
+
+
+def calibrate_rig(records: Sequence[RecordingRows], settings: Screening) -> Calibrated:
+    """The result for each link, and the recordings under the filters that it is for."""
+    links = records[0].model.links
+    resting = [replace(link, rest=_rest_of(link, records)) for link in links]
+    if any(link.sticks for link in resting):
+        try:
+            finer = [_with_shorter_kernel(record, resting) for record in records]
+            results = [_calibrated(link, finer, settings) for link in resting]
+        except CannotTell:
+            pass  # Too few rows slide. The fit of all the rows then says that the mass sticks.
+        else:
+            if any(each.link.sticks for each in results):
+                return finer, results
+        resting = [old if link.sticks else link for old, link in zip(links, resting, strict=True)]
+    return records, [_calibrated(link, records, settings) for link in resting]
+
+
+def _calibrated(
+    link: Link, records: Sequence[RecordingRows], settings: Screening
+) -> CalibrationResult:
+    """A mass with no friction obeys its equation at rest too, and then keeps all its rows."""
+    result = calibrate(link, records, settings)
+    if link.rest and link.mass != 0:
+        friction = result.discovery.fit.values[result.link.index[FRICTION]]
+        if not friction > 0:
+            return calibrate(replace(link, rest=None), records, settings)
+    return result
+
+
+def _rest_of(link: Link, records: Sequence[RecordingRows]) -> Rest | None:
+    """Integration and a band lose slow motion, so only a whole displacement shows rest."""
+    model = records[0].model
+    if link.is_law or model.integrates or model.band:
+        return None
+    if link.mass != 0 and FRICTION not in link.index:
+        return None
+    v = np.hstack([motion.slow_velocity(link) for each in records for motion in each.motions])
+    # The RMS of a Gaussian motion, but weighted by energy, so that rest does not lower it.
+    peak = np.abs(v).max() + 1e-300
+    typical = float(
+        peak * np.sqrt(np.sum((v / peak) ** 4) / (3 * np.sum((v / peak) ** 2) + 1e-300))
+    )
+    noise = max(each.velocity_noise(link) for each in records)
+    least = (IMPOSED_REST if link.mass == 0 else AT_REST) * typical
+    speed = min(max(least, NOISE_SIGMAS * noise), COARSEST_REST * typical)
+    if link.mass == 0:
+        return Rest(speed, sticks=False)
+    stretches = [_stretches(record, link, speed) for record in records]
+    rests, slides = (np.hstack(each) for each in zip(*stretches, strict=True))
+    brief = rests[rests < PAUSE_KERNELS].sum()
+    by_chance = np.sqrt(2 / np.pi) * speed / (typical or 1.0)
+    if slides.any() and brief / (brief + slides.sum()) > by_chance + STICKING_SHARE:
+        return Rest(speed, sticks=True)
+    is_idle = rests[rests > 1].sum() > IDLE_SHARE * (rests.sum() + slides.sum())
+    return Rest(speed, sticks=False) if is_idle else None
+
+
+def _stretches(record: RecordingRows, link: Link, speed: float) -> tuple[Array, Array]:
+    """The length of each stretch of rest, and of each slide, in kernels."""
+    kernel = record.filters.kernel.shape[1]
+    flags = [motion.at_rest(link, speed) for motion in record.motions]
+    rests, slides = (
+        np.array([stop - first for each in these for first, stop in spans_of(each)]) / kernel
+        for these in (flags, [~each for each in flags])
+    )
+    return rests, slides
+
+
+def _with_shorter_kernel(record: RecordingRows, links: Sequence[Link]) -> RecordingRows:
+    """Filters by which a typical slide of each link that sticks holds `KERNELS_IN_SLIDE`."""
+    scales, factor = record.survey.scales, 1.0
+    for link in links:
+        if link.rest and link.sticks:
+            slides = _stretches(record, link, link.rest.speed)[1]
+            if slides.any():
+                factor = max(factor, KERNELS_IN_SLIDE / np.average(slides, weights=slides))
+    in_kernel = max(4.0, float(f"{scales.rate / (scales.bandwidth * factor):.3g}"))
+    survey = replace(record.survey, scales=replace(scales, bandwidth=scales.rate / in_kernel))
+    return RecordingRows(record.model, record.runs, survey)

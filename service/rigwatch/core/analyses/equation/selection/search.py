@@ -1,0 +1,234 @@
+"""Which elements with nonlinear parameters belong in an equation: a forward selection.
+
+Each element is fitted in turn, and must then be chosen by the RVM and the screening beside all
+the plain terms. Of those that are, the one with the greatest evidence joins the equation, and the
+others are tried again beside it. Over N independent rows, an equation's log evidence is taken as
+
+    -N/2 log(mean square error + floor) - the costs of its terms and of their parameters.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
+from rigwatch.core.analyses.equation.selection.choice import (
+    MISFIT_ROWS,
+    RESOLUTION,
+    TERM_COST,
+    TermSelection,
+)
+from rigwatch.core.analyses.equation.selection.fit import nmse, regression, residual_weights
+from rigwatch.core.analyses.equation.selection.regression import LinkRegression
+from rigwatch.core.analyses.equation.selection.scan import ParameterScan, ProjectedError
+from rigwatch.core.models.elements import Element, ParameterValues
+from rigwatch.core.models.terms import OFFSET
+from rigwatch.core.samples import Array
+
+MOST_ELEMENTS = 3
+# The nats that an element's best trial must gain before it is fitted in full. Noise alone gives
+# the best of a grid about 3.
+PROMISING = 6.0
+# A hidden state must be known in this share of the rows. One that never slips is only a spring.
+FEWEST_KNOWN = 0.5
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """An equation, its whitened error row by row, and what it costs in nats."""
+
+    parameters: dict[str, ParameterValues]
+    found: TermSelection
+    errors: Array
+    nmse: float
+    cost: float
+
+
+def refine(problem: LinkRegression, found: TermSelection) -> TermSelection:
+    """Move the parameters of the elements that were `found` to their best, and select again."""
+    for _ in range(3):
+        link, parameters, columns = problem.link, problem.calibration.parameters, found.fit.columns
+        chosen = {name: at for name, at in parameters.items() if link.index[name] in columns}
+        if not chosen:
+            break
+        error = ProjectedError(problem, _plain_among(problem, columns))
+        problem.set_parameters(parameters | error.minimised(chosen))
+        found = problem.discover()
+        if found.fit.columns == columns:
+            break
+    return found
+
+
+def start_kept(problem: LinkRegression) -> dict[str, ParameterScan]:
+    """Give parameters to each element that is always in the equation, and has none yet."""
+    link, scans = problem.link, {}
+    for column in link.kept:
+        element, active = link.terms[column], problem.calibration.parameters
+        if element.parameters and element.name not in active:
+            beside = link.with_slopes([link.index[name] for name in active])
+            scan = ProjectedError(problem, [*_simplest(problem), *beside]).scan(element)
+            scans[element.name] = scan
+            problem.set_parameters(active | {element.name: scan.best})
+            error = ProjectedError(problem, _simplest(problem))
+            problem.set_parameters(error.minimised(problem.calibration.parameters))
+    return scans
+
+
+class ElementSearch:
+    """Searches beside the elements that a regression has active. It leaves the best active.
+
+    `scans` holds each element's error against its first parameter.
+    """
+
+    def __init__(self, problem: LinkRegression) -> None:
+        self.problem, self.link = problem, problem.link
+        self.scans: dict[str, ParameterScan] = {}
+        self._usable = problem.gram.rows
+        self._rows = min(problem.gram.rows, problem.calibration.most_rows)
+        if problem.records[0].model.integrates and self.link.unasked:
+            # Integration distorts every nonlinear term, and that does not average out.
+            self._rows = min(self._rows, MISFIT_ROWS)
+
+    def best(self) -> TermSelection:
+        best = first = self._candidate(self.problem.discover())
+        starts = [(best, self._promising(best))]
+        for _ in range(MOST_ELEMENTS):
+            tried = [each for start, more in starts for each in self._extended(start, more)]
+            former = best
+            for each in tried:
+                best = each if self._is_better(each, best) else best
+            # Two slips can be right where one alone is worse than another element.
+            starts = [(each, self._followers(each)) for each in tried if each is not best]
+            if best is not former and len(best.parameters) < len(first.parameters) + MOST_ELEMENTS:
+                starts.append((best, self._promising(best)))
+        self._activate(best.parameters)
+        return best.found
+
+    def _activate(self, parameters: NonlinearParameters) -> None:
+        if parameters != self.problem.calibration.parameters:
+            self.problem.set_parameters(parameters)
+
+    def _absent(self, start: _Candidate) -> list[Element]:
+        elements = (self.link.terms[column] for column in self.link.slope_columns)
+        return [
+            each
+            for each in elements
+            if each.name not in start.parameters and each.follows in (None, *start.parameters)
+        ]
+
+    def _followers(self, start: _Candidate) -> list[Element]:
+        return [each for each in self._absent(start) if each.follows]
+
+    def _promising(self, start: _Candidate) -> list[Element]:
+        """Those worth fitting in full. Terms with no plain name may be standing in for any."""
+        if not (absent := self._absent(start)):
+            return []
+        self._activate(start.parameters)
+        columns = start.found.fit.columns
+        error = ProjectedError(self.problem, columns)
+        scans = {each.name: error.scan(each) for each in absent}
+        self.scans = scans | self.scans
+        plain = {*_plain_among(self.problem, columns)} - {*self.link.kept}
+        if self.link.odd_costs[list(plain)].any() or self.problem.calibration.misfit:
+            return absent
+        gains = [-self._rows / 2 * math.log(max(each.left, 1e-300)) for each in scans.values()]
+        return absent if max(gains) > PROMISING else []
+
+    def _extended(self, start: _Candidate, elements: Iterable[Element]) -> Iterator[_Candidate]:
+        """The best equation with each further element, if it is chosen at all.
+
+        An element is first fitted beside the simplest terms, since the others may imitate it, and
+        then beside those that were found, which it may need.
+        """
+        found = _plain_among(self.problem, start.found.fit.columns)
+        bases = dict.fromkeys([frozenset(_simplest(self.problem)), frozenset(found)])
+        for element in elements:
+            best = None
+            for plain in bases:
+                tried = self._fitted(start, element, plain)
+                best = tried if tried and (not best or self._is_better(tried, best)) else best
+            if best:
+                yield best
+
+    def _fitted(self, start: _Candidate, new: Element, plain: Iterable[int]) -> _Candidate | None:
+        problem, link = self.problem, self.link
+        self._activate(start.parameters)
+        active = link.with_slopes([link.index[name] for name in start.parameters])
+        scan = ProjectedError(problem, [*plain, *active]).scan(new)
+        parameters = start.parameters | {new.name: scan.best}
+        if link.index[new.name] in link.stateful:
+            problem.set_parameters(parameters)  # Which rows are usable depends on them.
+        if not scan.left < 1 or problem.gram.rows < FEWEST_KNOWN * self._usable:
+            return None
+        problem.set_parameters(ProjectedError(problem, plain).minimised(parameters))
+        if problem.gram.rows < FEWEST_KNOWN * self._usable:
+            return None
+        found = refine(problem, problem.discover())
+        if link.index[new.name] not in found.fit.columns:
+            return None
+        parameters = problem.calibration.parameters
+        chosen = {
+            name: at for name, at in parameters.items() if link.index[name] in found.fit.columns
+        }
+        if chosen != parameters:
+            problem.set_parameters(chosen)
+            found = problem.discover()
+        if problem.gram.rows < FEWEST_KNOWN * self._usable or not self._is_sound(found):
+            return None
+        self.scans[new.name] = min(scan, self.scans.get(new.name, scan), key=lambda s: s.left)
+        return self._candidate(found)
+
+    def _is_sound(self, found: TermSelection) -> bool:
+        """Whether every active element was chosen, with the sign and the company that it needs."""
+        active = self.problem.calibration.parameters
+        for column in (self.link.index[name] for name in active):
+            element, value = self.link.terms[column], found.fit.values[column]
+            is_possible = value > 0 if element.is_dissipative else value != 0
+            if column not in self.link.kept and not (
+                is_possible and element.follows in (None, *active)
+            ):
+                return False
+        return True
+
+    def _candidate(self, found: TermSelection) -> _Candidate:
+        problem, link = self.problem, self.link
+        weights = residual_weights(link, found.fit.values)
+        if regression(link, problem.calibration.misfit)[1] == link.load:
+            weights /= weights[link.inertia] or 1.0
+        terms = link.terms_among(found.fit.columns)
+        count = len(link.regressors_among(found.fit.columns))
+        # A term's price in the screening: its share of the g-prior, and its prior odds.
+        price = math.log1p(self._rows) / 2 + TERM_COST / 2
+        cost = float(link.costs[terms].sum()) + price * count
+        error = nmse(link, problem.gram, found.fit.values)
+        return _Candidate(
+            problem.calibration.parameters, found, problem.series(weights), error, cost
+        )
+
+    def _is_better(self, one: _Candidate, other: _Candidate) -> bool:
+        """Compare the two on the rows that both can use."""
+        shared = (one.errors != 0) & (other.errors != 0)
+        mine, theirs = (float(np.mean(each.errors[shared] ** 2)) for each in (one, other))
+        # As in the screening, what is a negligible share of the force earns next to nothing.
+        floor = (
+            min(mine, theirs)
+            * self._rows
+            * RESOLUTION**2
+            / max(min(one.nmse, other.nmse) / 100, 1e-16)
+        )
+        gain = self._rows / 2 * math.log((theirs + floor + 1e-300) / (mine + floor + 1e-300))
+        return gain > one.cost - other.cost
+
+
+def _plain_among(problem: LinkRegression, columns: Iterable[int]) -> list[int]:
+    link = problem.link
+    return [column for column in link.terms_among(columns) if column not in link.slope_columns]
+
+
+def _simplest(problem: LinkRegression) -> list[int]:
+    """The offset, stiffness and damping, and the plain terms that are always in the equation."""
+    link = problem.link
+    offset = [link.index[OFFSET]] if OFFSET in link.index else []
+    return _plain_among(problem, [*offset, *link.linear, *link.kept])
