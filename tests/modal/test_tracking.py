@@ -68,6 +68,16 @@ def test_a_change_below_min_change_is_no_alert():
     assert not watch([block], HOUR, 48, min_change={"frequency_1": 0.03})[1]
 
 
+def test_a_rig_of_frequencies_does_not_turn_to_its_motion_when_they_fail():
+    block = hourly(np.random.default_rng(9), DAYS[:14])
+    block.channels["acceleration"] = np.arange(14.0)
+    for number in (1, 2, 3):
+        block.channels[f"frequency_{number}"][[3, 12]] = np.nan
+    windows, alerts = watch([block], HOUR, 10)
+    assert {windows[at].reason for at in (3, 12)} == {"there is no frequency in this window"}
+    assert not alerts and windows[-1].status == "healthy"
+
+
 def test_a_lost_thermometer_is_a_sensor_fault():
     block = hourly(np.random.default_rng(5), DAYS[:60])
     block.channels["temperature"][52:] = np.nan

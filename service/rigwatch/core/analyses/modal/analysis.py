@@ -169,7 +169,7 @@ class ModalAnalysis(Analysis):
         return max(math.ceil(self.settings.baseline / apart - 1e-9), FEWEST_WINDOWS)
 
     def _analyse(self, number: int) -> ModalWindow:
-        channels = self.state.baseline.channels if self.state.detection else ()
+        channels = self.state.baseline.channels
         return analyse_window(self.timeline, number, self.state.bursts.deferred, channels)
 
     def _counts(self, time: float) -> bool:

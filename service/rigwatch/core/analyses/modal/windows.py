@@ -77,21 +77,19 @@ def analyse_window(
     expected: Collection[str] = (),
     with_diagram: bool = False,
 ) -> ModalWindow:
-    """`expected` names the channels that the baseline has."""
+    """`expected` names the baseline's channels, which decide between frequencies and motion."""
     names = timeline.names(number - timeline.hops)
     span = span_of(timeline, number, deferred)
     temperature = _median(timeline.samples(["temperature"], *span)[0])
-    if given := frequency_channels(names):
+    if frequency_channels(expected or names):
+        given = frequency_channels(names)
         values = (_median(row[row > 0]) for row in timeline.samples(given, *span))
         modes = (Mode(f, number=point_of(name)) for name, f in zip(given, values, strict=True))
-        if found := tuple(mode for mode in modes if np.isfinite(mode.frequency)):
-            return ModalWindow(ModalResult(found), temperature)
+        found = tuple(mode for mode in modes if np.isfinite(mode.frequency))
+        reason = None if found else "there is no frequency in this window"
+        return ModalWindow(ModalResult(found, reason=reason), temperature, "bad_data")
     if not (motions := motion_channels(names)):
-        reason = "there is no frequency in this window" if names or expected else NO_VALUES
-        has_motion = bool(motion_channels(expected))
-        return ModalWindow(
-            ModalResult(reason=NO_VALUES if has_motion else reason), temperature, "bad_data"
-        )
+        return ModalWindow(ModalResult(reason=NO_VALUES), temperature, "bad_data")
 
     channels = dict(zip(motions, timeline.samples(motions, *span), strict=True))
     try:
