@@ -51,3 +51,8 @@ def test_a_fault_that_recurs_slowly_stays_one_alert_and_ends_after_three_missed_
         brief=dict.fromkeys(range(0, 200, 40), loss(20)), hops=400
     )
     assert (began, ended, nothing) == (80, 160 + 3 * 40, None)
+
+
+def test_a_fault_that_flickers_as_it_begins_does_not_recur():
+    news = reports([0] * 6 + [20] * 10, brief=dict.fromkeys([2, 4], loss(20)), hops=60)
+    assert [(hop, each and each.recurs) for hop, each in news] == [(6, False), (16, None)]

@@ -274,6 +274,18 @@ def test_rebaselining_accepts_the_rig_as_it_is(alarmed):
     assert statuses(events, 65) == {"healthy"}
 
 
+def test_a_stuck_channel_that_is_no_longer_sent_does_not_hold_up_learning():
+    monitor, blocks = (
+        Monitor("rig", settings_of()),
+        stream(LINEAR, 70, [sensor("velocity", "stuck", until=40)]),
+    )
+    fed(monitor, blocks[:40])
+    assert not life(monitor.rebaseline()) and monitor.firing
+    renamed = [replace(b, channels={f"{k}_1": x for k, x in b.channels.items()}) for b in blocks]
+    assert life(fed(monitor, renamed[40:])) == [("resolved", "fault velocity")]
+    assert monitor.latest.status == "healthy"
+
+
 def test_silence_fires_once_and_resolves_when_samples_come():
     monitor = Monitor("rig", settings_of())
     events = monitor.silence(1000.0, 30) + monitor.silence(1001.0, 31) + monitor.heard(1002.0)

@@ -9,6 +9,8 @@ import pytest
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.snapshot.format import RecordSchema, SnapshotFormat, migration, pack_fields
+from rigwatch.core.snapshot.shared import SHARED, VERSION
+from rigwatch.core.tracking.persistence import PersistenceFilter
 from tests.core.cases import LINEAR, times
 from tests.core.watching import fed, settings_of, stream
 from tests.daemon.checkpoints import STATES
@@ -90,3 +92,26 @@ def test_a_monitor_refuses_a_snapshot_with_any_field_lost_or_added(source):
                 del record["extra"]
             with pytest.raises(RigwatchError, match="damaged"):
                 Monitor.restore("rig", settings_of(), pack_fields(version, fields))
+
+
+@pytest.mark.parametrize("damage", [{"analysis": "other"}, {"analysis_snapshot": b""}])
+def test_a_snapshot_without_its_analysis_is_refused(damage):
+    version, fields = msgspec.msgpack.decode(Monitor("rig", settings_of()).snapshot())
+    with pytest.raises(RigwatchError, match="damaged: the analysis"):
+        Monitor.restore("rig", settings_of(), pack_fields(version, fields | damage))
+
+
+@pytest.mark.parametrize("absent", [1, 7, 8])
+def test_a_limit_that_was_stored_while_it_cleared_goes_on_to_clear(absent):
+    finding = dict.fromkeys(["parameter", "channel", "std"]) | {
+        "kind": "coefficient_drift", "since": 30.0, "message": "Low.", "severity": "critical",
+        "location": "0-1", "term": "x", "baseline": 2.0, "value": 1.0,
+    }  # fmt: skip
+    subject = "0-1 x  fell"
+    old = {"streaks": {subject: -absent}, "since": {subject: 30.0}, "held": {subject: finding}}
+    limits = SnapshotFormat(PersistenceFilter, VERSION, SHARED, "it").unpack(pack_fields(1, old))
+    held = []
+    for _ in range(12):
+        limits.update([], 4)
+        held.append(len(limits.held))
+    assert held == [1] * (8 - absent) + [0] * (4 + absent)

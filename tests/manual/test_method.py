@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from rigwatch.core.monitor import Monitor
@@ -10,6 +11,20 @@ from rigwatch.io.recordings import read_recording
 from tests.command import rigwatch
 from tests.core.watching import alerts, fed, whole
 from tests.manual.page import Page
+
+
+def as_printed(comparator, gram, tau):
+    """z for stiffness, and χ²/2 without and with it, by the page's formulas."""
+    norms = gram.white.diagonal() ** 0.5 + 1e-30
+    values, vectors = np.linalg.eigh(gram.white / np.outer(norms, norms))
+    columns = (vectors * np.sqrt(values.clip(0))).T * norms
+    noise = columns @ comparator.saturated(gram.white)[0]
+    columns -= np.outer(noise, noise @ columns) / (noise @ noise)
+    r, phi = columns @ comparator.error(None), columns[:, comparator.link.index["x"]]
+    psi = (columns - columns @ comparator.reference.projections.T)[:, : len(tau)]
+    inverse = np.linalg.inv(comparator.reference.noise * np.eye(len(r)) + psi * tau**2 @ psi.T)
+    z = phi @ inverse @ r / np.sqrt(phi @ inverse @ phi)
+    return z, r @ inverse @ r / 2, (r @ inverse @ r - z**2) / 2
 
 
 def test_the_worked_alert(tmp_path):
@@ -33,5 +48,8 @@ def test_the_worked_alert(tmp_path):
         free = [] if causes == "None" else [columns[causes.strip("`")]]
         assert float(left) == pytest.approx(evidence.left(free), abs=0.6)
         assert float(total) == float(left) + 18 * len(free)
+    assert as_printed(comparator, gram, evidence.prior_std) == pytest.approx(
+        (size / std, evidence.left([]), evidence.left([columns["x"]])), rel=0.1
+    )
     (alert,) = alerts(fed(monitor, [record.cut(at, len(record))]))
     assert alert.time == 105 and f"\n{alert.message}\n" in page.text

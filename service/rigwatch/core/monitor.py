@@ -6,6 +6,7 @@ from dataclasses import replace
 from rigwatch.core.alerts import ON_MESSAGES, AlertLedger
 from rigwatch.core.analyses.registry import ANALYSES, analysis_for
 from rigwatch.core.analysis import WindowAssessment
+from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.models.equation import Json
 from rigwatch.core.phases import Phase, Trigger, next_phase
@@ -189,6 +190,10 @@ class Monitor:
         A change of any setting in `BASIS` acts as `rebaseline`.
         """
         state, basis = MONITOR_FORMAT.unpack(snapshot), _basis(settings)
+        if state.analysis not in ANALYSES or not state.analysis_snapshot:
+            raise RigwatchError(
+                f"a rig's stored state is damaged: the analysis {state.analysis!r} cannot be read"
+            )
         changed = [key for key in BASIS if state.basis.get(key) != basis[key]]
         old = state.timeline
         state.basis, old.lateness = basis, settings.lateness

@@ -56,8 +56,10 @@ class FindingTrack:
         if present and self.lasted and (lasting := self._lasting):
             lasting.finding = present
         elif present:
-            if not self.recurs and self.quiet <= 2 * hops and not self._lasting:
-                self.episodes = self.episodes[:-1]  # That was its first sign.
+            # Brief episodes that lead up to it without a real pause were its first signs.
+            pause = self.quiet
+            while self.episodes and pause <= 2 * hops and not (self.recurs or self._lasting):
+                pause = self.episodes.pop().pause
             self._begin(Episode(present, self.quiet, brief=False))
         if brief:
             self._begin(Episode(brief, self.quiet, brief=True))

@@ -53,9 +53,9 @@ class PersistenceFilter:
                     # Noise alone takes a coefficient past a limit now and then.
                     brief += [each for each in readings[-1:] if each.channel]
         present = [_median(self.recent[subject]) for subject in self.counted]
-        if changed := self.tracker.update(present, brief, hops):
-            self.held = self.tracker.reported
-        return changed
+        self.tracker.update(present, brief, hops)
+        before, self.held = self.held, self.tracker.reported
+        return self.held != before
 
 
 def _median(findings: Sequence[Finding]) -> Finding:

@@ -82,9 +82,9 @@ class BaselineLearner:
     def _failed_channels(self, number: int, time: float) -> list[Finding]:
         """Those that the last baseline saw move, and that are stuck or dead now."""
         state, after = self.state, number - self.timeline.hops
-        names = [name for name in self.timeline.names(after) if name in state.former_levels]
-        if not names:
-            return state.changes
+        arrived = self.timeline.names(after)
+        if not (names := [name for name in arrived if name in state.former_levels]):
+            return [] if arrived else state.changes
         known, since = {each.channel: each for each in state.changes}, time - self.settings.window
         runs = despiked_runs(self.timeline, names, after)
         found = stuck_or_dead({name: state.former_levels[name] for name in names}, runs, known)

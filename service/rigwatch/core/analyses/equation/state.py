@@ -24,7 +24,7 @@ class EquationState:
     detection: DetectorState | None = None
     summary: BaselineEvent | None = None
     original: BaselineAtRate | None = None  # as it was learnt, if it is now at another rate
-    refusal: tuple[int, WindowEvent] | None = None  # the last hop that could not be calibrated
+    refusal: tuple[int, WindowEvent] | None = None  # of a calibration or a new rate that failed
     former_levels: dict[str, ChannelLevels] = field(default_factory=dict)  # of a retired baseline
     changes: list[Finding] = field(default_factory=list)
     channel_faults: PersistenceFilter = field(default_factory=PersistenceFilter)
