@@ -88,10 +88,12 @@ def test_the_topics_hold_what_is_listed(example):
 
 def test_the_database_holds_what_is_listed(example):
     rows = {quoted(name)[0]: cells for name, *cells in SERVICES.table("Measurement")}
+    del rows["mode"]  # Only a modal analysis writes it.
     query = example.influx.query
     assert {each["name"] for each in query("SHOW MEASUREMENTS")} == rows.keys()
     # Those that this rig had no call for.
     unused = {"parameter", "channel", "reason", "gap", "exponent", "_std"}
+    unused |= {"si", "si_value", "si_unit", "mode"}
     for name, cells in rows.items():
         for kind, cell in zip(("tag", "field"), cells, strict=True):
             keys = {each[f"{kind}Key"] for each in query(f'SHOW {kind} KEYS FROM "{name}"')}
@@ -121,7 +123,8 @@ def test_the_limits_are_those_in_force():
         f"{each:,.0f}"
         for each in (
             *(MAX_RIGS, MAX_NAME_LENGTH, RigConfig().lateness),
-            *(limits.queue_mb, limits.outbox_events, limits.evidence_mb, KEPT_ALERTS),
+            *(limits.queue_mb, limits.outbox_events, limits.evidence_mb),
+            *(limits.history_mb, KEPT_ALERTS),
         )
     ]
 
