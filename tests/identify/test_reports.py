@@ -47,7 +47,9 @@ def test_both_pages_draw_every_plot_with_no_error_and_no_outside_request(tmp_pat
             expect(page.locator("h2")).to_have_text(["Validation on other.csv"] * (tables - 1))
 
         expect(page.locator("td").first).to_contain_text("2026-01-05 10:00:1")
-        for plot in page.locator("figure").all():
+        over_time = page.locator("figure", has_text="sample time (UTC)").all()
+        assert len(over_time) >= 7
+        for plot in over_time:
             expect(plot.locator(".xtick").first).to_have_text(re.compile("10:00:.*Jan 5, 2026"))
         expect(page.locator("td").last).to_contain_text("The gap in the end-stop stiffness rose")
         shaded = page.locator("figure:has(.shapelayer path) h3")
