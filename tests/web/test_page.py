@@ -2,12 +2,13 @@
 
 from urllib.parse import urlencode
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
 from rigwatch.core.errors import RigwatchError
-from rigwatch.core.models.equation import Coefficient
+from rigwatch.core.models.equation import Coefficient, with_loop
 from rigwatch.core.models.unit_system import UnitSystem
 from rigwatch.core.si import with_units
 from tests.web.browser import PHONE
@@ -246,3 +247,21 @@ def test_a_large_fleet_shows_its_worst_rigs_and_finds_the_others(visit, serve, f
     expect(page.locator(".rig h2").first).to_have_text("slide")
     page.locator("#match").fill("-249")
     expect(page.locator(".rig h2")).to_have_text(["bench-249"])
+
+
+def test_a_joint_s_loop_is_drawn_now_and_at_the_baseline(visit, serve, fleet):
+    fleet.rigs = {"joint": (joint := rig("joint", {"x": 5e3, "slip(x)": 20.0}))}
+    x = np.array([-0.01, 0.0, np.nan, 0.01])
+    for event, force in ((joint.baseline, 20), (joint.summary.latest, 17)):
+        loop = np.array([x, 5e3 * x + force + 1, 5e3 * x + force])
+        event.equations["0-1"] = with_loop(event.equations["0-1"], loop)
+        event.equations["0-1"].terms["slip(x)"] = Coefficient(
+            force, 0.1, 1, 20, "travel", 2e-3, 1e-5
+        )
+    tab = visit(serve().url, "#rig=joint")
+    plot = tab.page.get_by_label("The force against displacement, measured and modelled")
+    plot.scroll_into_view_if_needed()
+    tab.page.wait_for_function(ALL_DRAWN)
+    assert plot.evaluate("(e) => e.data.map((each) => each.y[1])") == [21, 20, 18, 17]
+    assert plot.evaluate("(e) => e.data[0].x[2]") is None and tab.errors == []
+    expect(tab.page.get_by_role("row", name="Its travel")).to_contain_text("0.002")
