@@ -308,7 +308,10 @@ def test_a_limit_fires_however_slowly_it_is_reached():
     ("settings", "cause"),
     [
         ({"limits": [{"term": "stiffness", "below": 1}]}, "limits: 'stiffness' is not among"),
-        ({"limits": [{"term": "gap(x)", "below": 1}]}, "limits: 'gap.x.' is not among"),
+        (
+            {"limits": [{"term": "gap(x)", "below": 1}], "library": "default"},
+            "limits: 'gap.x.' is not among",
+        ),
         ({"limits": [{"term": "x", "below": 1}], "terms": "a,v"}, "'x' is not among a, v"),
         ({"limits": [{"term": "x", "below": 1, "location": "1-2"}]}, "must be one of 0-1, z"),
         ({"min_change": {"sign(v)": 1}}, "min_change: 'sign.v.' is not among"),

@@ -94,6 +94,10 @@ class FaultIsolator:
             alternatives = [
                 str(each) for each, trial in others if trial.total_cost - each.cost < close
             ]
+        if best.corrections.sizes and best.corrections.parameters:
+            # The parameters were adopted before the corrections, which may have made them needless.
+            without = self._judge(replace(best.corrections, parameters={}))
+            best = min(without, best, key=lambda each: each.total_cost)
         if any(each.unexplained for each in best.diagnoses):
             best = as_before
         return Explanation(best.diagnoses, best.corrections, {}, alternatives)
