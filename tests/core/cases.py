@@ -117,10 +117,10 @@ STRUCTURE = {
         library="default,gap",
     ),
     "stop with no candidate": case(
-        LINEAR.with_terms({"gap": 0.005}), plus("gap(x)", 1e5), "mismatch"
+        LINEAR.with_terms({"gap": 0.005}), plus("gap(x)", 1e5), "mismatch", library="default"
     ),
     "soft stop with no candidate": case(
-        LINEAR.with_terms({"gap": 0.005}), plus("gap(x)", 5e3), "mismatch"
+        LINEAR.with_terms({"gap": 0.005}), plus("gap(x)", 5e3), "mismatch", library="default"
     ),
     "exponent": case(POWER, plus("exponent", 0.15), "drift exponent", **WITH_POWER),
     "exponent nears 2": case(POWER, plus("exponent", -0.3), "drift exponent", **WITH_POWER),

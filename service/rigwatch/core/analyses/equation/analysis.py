@@ -13,6 +13,7 @@ from rigwatch.core.analyses.equation.design.model import RigModel, build_model
 from rigwatch.core.analyses.equation.diagnosis.detector import ChangeDetector, DetectorState
 from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
 from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate, converted
+from rigwatch.core.analyses.equation.diagnosis.seizure import seized_links
 from rigwatch.core.analyses.equation.learner import BaselineLearner
 from rigwatch.core.analyses.equation.schema import EQUATION_FORMAT
 from rigwatch.core.analyses.equation.selection.survey import check_window
@@ -177,9 +178,12 @@ class EquationAnalysis(Analysis):
         usual_spikes = baseline.channel_statistics.spikes / baseline.windows
         names, since = rolling.builder.model.names, time - self.settings.window
         faults = list(channel_faults(names, channels, usual_spikes, since))
+        lack = None if rolling.has_enough_rows(window) else rolling.why_too_few_rows(window)
+        if lack and not isinstance(lack, BadSamples):
+            faults += seized_links(rolling.builder.model, baseline, window, since)
         state.channel_faults.update(faults, self.timeline.hops)
-        if not rolling.has_enough_rows(window):
-            if isinstance(lack := rolling.why_too_few_rows(window), BadSamples):
+        if lack:
+            if isinstance(lack, BadSamples):
                 return WindowEvent(self.rig, time, "bad_data", {}, str(lack)), False
             detection.pause()
             return WindowEvent(self.rig, time, "low_excitation", {}, str(lack)), False
@@ -217,7 +221,8 @@ class EquationAnalysis(Analysis):
         for kind, channel, _ in detection.explanation.corrections.distortions:
             return "bad_data", f"the {kind} of {channel} has changed, and is allowed for"
         for each in self.state.channel_faults.tracker.recurring:
-            return "bad_data", f"the {each.channel} channel fails now and then"
+            if each.channel:
+                return "bad_data", f"the {each.channel} channel fails now and then"
         if self._cache.poor_links:
             return "bad_data", POOR
         return detection.caveat or ("healthy", None)
