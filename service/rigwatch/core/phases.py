@@ -7,10 +7,10 @@
 One window may pass through several of the phases before `watching`.
 """
 
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 
-class Phase(Enum):
+class Phase(StrEnum):
     """What a monitor does with the next window."""
 
     WAITING = "waiting"  # for a whole window of samples that it may learn from
@@ -21,10 +21,10 @@ class Phase(Enum):
 
     @property
     def has_baseline(self) -> bool:
-        return self in (Phase.WATCHING, Phase.DIAGNOSING)
+        return TRANSITIONS[self] is _WITH_BASELINE
 
 
-class Trigger(Enum):
+class Trigger(StrEnum):
     """What ends a phase: the outcome of a window or, for `RESTART`, also a user's command."""
 
     RESTART = auto()  # all that was learnt is discarded, and only later samples count

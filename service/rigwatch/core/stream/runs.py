@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Block, spans_of
 from rigwatch.core.stream.spikes import remove_spikes
 from rigwatch.core.stream.timeline import Timeline
@@ -16,6 +17,17 @@ class ContiguousRun:
 
     first: int
     samples: Array
+
+
+@compiled
+def has_no_holes(samples: Array) -> bool:
+    """Whether every sample is finite: a quicker `np.isfinite(samples).all()`."""
+    holes = 0
+    for channel in range(len(samples)):
+        values = samples[channel]
+        for i in range(len(values)):
+            holes += not abs(values[i]) < np.inf
+    return holes == 0
 
 
 def runs_in(first: int, samples: Array) -> Iterator[ContiguousRun]:

@@ -154,11 +154,10 @@ class Timeline:
             if hop := self.grid.kept.get(number):
                 start = self.edge(number - 1)
                 low, high = max(first, start), min(stop, start + len(hop.arrived))
-                for row, name in zip(samples, names, strict=True):
+                here, there = slice(low - first, high - first), slice(low - start, high - start)
+                for row, name in enumerate(names):
                     if name in hop.channels:
-                        row[low - first : high - first] = hop.channels[name][
-                            low - start : high - start
-                        ]
+                        samples[row, here] = hop.channels[name][there]
         return samples
 
     def temperature_sum(self, number: int) -> tuple[float, int]:
@@ -266,7 +265,7 @@ class Timeline:
     def _fill(self, hop: HopSamples, there: slice, values: dict[str, Array]) -> None:
         """Two values for one instant cancel, so that the order of arrival decides nothing."""
         had = hop.arrived[there]
-        if not hop.channels and len(had) == len(hop.arrived) and not had.any():
+        if not hop.channels and len(had) == len(hop.arrived) and not np.count_nonzero(had):
             hop.channels = {name: np.array(new, float) for name, new in values.items()}
             had.fill(True)
             return

@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array
 from rigwatch.core.tracking import thresholds
 
 
 def drifts(scores: Array) -> bool:
     """Whether any column of these z-scores, of shape (window, column), has left zero."""
-    excess = (
-        np.maximum(np.array([scores, -scores]) - thresholds.SLOW_SLACK, 0.0).sum(axis=1).max(axis=0)
-    )
     # The test cannot fire on less, and river takes a second to import.
-    suspects = np.flatnonzero(excess > thresholds.SLOW_SUM)
+    suspects = (_excess(scores, thresholds.SLOW_SLACK) > thresholds.SLOW_SUM).nonzero()[0]
     if not len(suspects):
         return False
     from river.drift import PageHinkley
@@ -28,3 +26,16 @@ def drifts(scores: Array) -> bool:
             if detector.drift_detected:
                 return True
     return False
+
+
+@compiled
+def _excess(scores: Array, slack: float) -> Array:
+    """For each column, the larger of Σ max(z − slack, 0) and Σ max(−z − slack, 0)."""
+    excess = np.empty(scores.shape[1])
+    for column in range(len(excess)):
+        above, below = 0.0, 0.0
+        for window in range(len(scores)):
+            above += max(scores[window, column] - slack, 0.0)
+            below += max(-scores[window, column] - slack, 0.0)
+        excess[column] = max(above, below)
+    return excess

@@ -108,7 +108,9 @@ class BaselineComparator:
         ]
         self._inflation = float(np.median(calibration.inflation[self.reference.fit.columns]))
         self._usual = residual_weights(link, self.reference.fit.values)
+        self._error = residual_weights(link, self.reference.fit.values + self.reference.minor_terms)
         self._nonlinear = nonlinear_part(link, self.reference.fit.values)
+        self._is_nonlinear = bool(self._nonlinear.any())
         self._lost = thresholds.LOST_IN_INTEGRATION * builder.model.integrates * self._nonlinear
         # A given mass can change too, and what that leaves is no noise.
         unweighed = replace(link, mass=None) if min_change[link.inertia] else link
@@ -131,6 +133,8 @@ class BaselineComparator:
 
     def error(self, temperature: float | None) -> Array:
         """The weights w for which w · row is the residual of the healthy equation."""
+        if temperature is None or not self.temperatures:
+            return self._error
         return residual_weights(self.link, self.expected(temperature) + self.reference.minor_terms)
 
     def prior_std(self, temperature: float | None) -> Array:
@@ -295,9 +299,7 @@ class BaselineComparator:
         """A healthy residual grows with the force or, where that grows faster, with the nonlinear
         terms: Silverbox's stays at 0.28 of their force, from 3 to 7 times the drive."""
         reference = self.reference
-        nonlinear = (
-            gram.noise(self._nonlinear) / reference.nonlinear if self._nonlinear.any() else 0.0
-        )
+        nonlinear = gram.noise(self._nonlinear) / reference.nonlinear if self._is_nonlinear else 0.0
         return reference.noise * max(1.0, self.level(gram) ** 2, nonlinear)
 
 

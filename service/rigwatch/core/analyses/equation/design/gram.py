@@ -30,7 +30,7 @@ class Gram:
     def of(cls, white: Array, plain: Array) -> "Gram":
         """From the same rows, whitened and not, each of shape (column, row)."""
         products = plain @ plain.T
-        return cls(white @ white.T, products, float(products[-1, -1]) or NO_ROWS)
+        return cls(white @ white.T, products, products.item(-1, -1) or NO_ROWS)
 
     def __add__(self, other: "Gram") -> "Gram":
         return Gram(self.white + other.white, self.plain + other.plain, self.rows + other.rows)
@@ -67,13 +67,21 @@ class Gram:
 
     @property
     def is_finite(self) -> bool:
-        return math.isfinite(sum(self.white.diagonal().tolist() + self.plain.diagonal().tolist()))
+        return math.isfinite(_trace(self.white) + _trace(self.plain))
 
     @property
     def rms(self) -> Array:
         """The plain root mean square of each column."""
         rms: Array = np.sqrt(self.plain.diagonal() / self.rows)
         return rms
+
+
+@compiled
+def _trace(matrix: Array) -> float:
+    total = 0.0
+    for i in range(len(matrix)):
+        total += matrix[i, i]
+    return total
 
 
 @compiled

@@ -48,8 +48,17 @@ def product_rows(state: Array, factors: Indices, taps: Array, stride: int) -> Ar
             x = powers[0, factors[term, 0, 1], factors[term, 0, 0]]
             v = powers[1, factors[term, 1, 1], factors[term, 1, 0]]
             z = powers[2, factors[term, 2, 1], factors[term, 2, 0]]
-            for i in range(length):
-                product[i] = x[i] * v[i] * z[i]
+            has_x = factors[term, 0, 0] or factors[term, 0, 1]
+            has_v = factors[term, 1, 0] or factors[term, 1, 1]
+            if factors[term, 2, 0] or factors[term, 2, 1]:
+                for i in range(length):
+                    product[i] = x[i] * v[i] * z[i]
+            elif has_x and has_v:
+                for i in range(length):
+                    product[i] = x[i] * v[i]
+            else:
+                _accumulate(out[term], x if has_x else v, these)
+                continue
             _accumulate(out[term], product, these)
     return out
 

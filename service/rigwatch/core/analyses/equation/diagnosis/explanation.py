@@ -138,7 +138,9 @@ def check_consistency(
         )
     holds = holds and residual < thresholds.MISMATCH_RESIDUAL * max(diagnosis.residual, 1.0)
     holds = holds and largest(comparator.kinematic_scores(gram)) < comparator.sigmas
-    if not holds or not list(_moved(comparator, diagnosis, sizes, stds, temperature)):
+    if not (holds and diagnosis.changes) or not list(
+        _moved(comparator, diagnosis, sizes, stds, temperature)
+    ):
         return ConsistencyCheck(holds, scores)
     return ConsistencyCheck(
         holds, scores, _resized(comparator, diagnosis, gram, temperature, found)
@@ -304,7 +306,9 @@ def sticks(
     The equation then errs by no more than that friction. A rig that seizes errs by more.
     """
     link = comparator.link
-    friction = accepted[link.index["sgn(v)"]] if "sgn(v)" in link.index else 0.0
+    friction = accepted.item(link.index["sgn(v)"]) if "sgn(v)" in link.index else 0.0
+    if not friction:
+        return False
     acceleration = gram.spread(link.inertia)
     return not link.sticks and bool(
         acceleration < comparator.reference.acceleration / 2

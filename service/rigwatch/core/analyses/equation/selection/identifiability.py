@@ -96,8 +96,11 @@ def redundant(link: Link, gram: Gram) -> Iterator[str]:
 
 
 def _alike(products: Array, one: int, other: int, within: float) -> bool:
-    energies = products[one, one] * products[other, other]
-    return bool(products[one, other] ** 2 > (1 - within) * energies)
+    cross, energies = (
+        products.item(one, other),
+        products.item(one, one) * products.item(other, other),
+    )
+    return bool(cross * cross > (1 - within) * energies)
 
 
 def _in_words(name: str) -> str:

@@ -17,7 +17,7 @@ from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics,
 from rigwatch.core.analysis import GAPS, NO_VALUES
 from rigwatch.core.errors import BadSamples, CannotTell
 from rigwatch.core.samples import Array
-from rigwatch.core.stream.runs import runs_in
+from rigwatch.core.stream.runs import ContiguousRun, has_no_holes, runs_in
 from rigwatch.core.stream.spikes import MARGIN, remove_spikes
 from rigwatch.core.stream.statistics import ChannelStatistics, sum_channels
 from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
@@ -127,7 +127,9 @@ class RollingWindow:
         )
         channel_statistics[3] = spikes
         anchor = timeline.grid.oldest
-        motions = builder.motions(list(runs_in(first - anchor, samples[:, MARGIN:])))
+        run = ContiguousRun(first - anchor, samples[:, MARGIN:])
+        is_whole = has_no_holes(samples)
+        motions = builder.motions([run] if is_whole else list(runs_in(run.first, run.samples)))
         tail = timeline.edge(number - 1 + self._cut_off) - builder.reach + 1 - anchor
         # The next hop's rows start at the first of these, and a diagnosis's at the second.
         store_at = stop - builder.reach + 1 - anchor, start - anchor
