@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rigwatch.core.analyses.equation.baseline.comparison import OVERLAP, kinematic_fit
+from rigwatch.core.analyses.equation.baseline.comparison import kinematic_fit
 from rigwatch.core.analyses.equation.baseline.evidence import (
     ChangeEvidence,
     evidence_matrix,
@@ -193,7 +193,7 @@ def test_slips_are_regressions_on_the_measured_signal(rng):
     rows[link.unit], rows[link.kinematic_residuals[1]] = 1.0, 0.0
     slip, v = rows[link.kinematic_residuals[0]], rows[link.index["v"]]
     slope, intercept = np.polyfit(v, slip, 1)
-    std = np.sqrt(OVERLAP * np.mean((slip - slope * v - intercept) ** 2) / 300)
+    std = np.sqrt(np.mean((slip - slope * v - intercept) ** 2) / 300)
     plain = [[slope, slip.mean(), 0, 0], [std / v.std(), std, 0, 0]]
     assert_allclose(kinematic_fit(link, Gram.of(rows, rows)), plain)
 

@@ -286,6 +286,11 @@ def test_a_stuck_channel_that_is_no_longer_sent_does_not_hold_up_learning():
     assert monitor.latest.status == "healthy"
 
 
+def test_a_power_law_that_was_asked_for_is_not_lost_to_the_misfit_of_its_stand_in():
+    events = watch(stream(rigs.WIRE_ROPE, 13), mass=2.2, library="default,power")
+    assert windows(events)[-1].equations["0-1"].terms.keys() == {"a", "v", "x", "sgn(x)*|x|^p"}
+
+
 def test_silence_fires_once_and_resolves_when_samples_come():
     monitor = Monitor("rig", settings_of())
     events = monitor.silence(1000.0, 30) + monitor.silence(1001.0, 31) + monitor.heard(1002.0)

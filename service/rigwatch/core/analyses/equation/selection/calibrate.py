@@ -83,6 +83,14 @@ def calibrate(
             break
         work = _Calibrator(_with_elements(link, parameters), records, settings, parameters)
         found = work.fit_noise_model()
+    # Misfit counts as few rows, so the search may undervalue an element that would remove it.
+    for name in (each for each in scans if not link.is_spare(link.index[each])):
+        if work.calibration.misfit and name not in work.calibration.parameters:
+            parameters = work.calibration.parameters | {name: scans[name].best}
+            trial = _Calibrator(_with_elements(link, parameters), records, settings, parameters)
+            selected = trial.fit_noise_model()
+            if not trial.calibration.misfit and trial.link.index[name] in selected.fit.columns:
+                work, found = trial, selected
     active = work.calibration.parameters
     chosen = {name: at for name, at in active.items() if work.link.index[name] in found.fit.columns}
     asked = {name: scan.best for name, scan in scans.items() if not link.is_spare(link.index[name])}
