@@ -17,7 +17,7 @@ demo: $(OWN_UV)
 ## The tests, with the servers and other programs that they need. ARGS go to pytest.
 test: setup
 	$(UV) run --frozen python -m tests.servers
-	PATH="$$PATH:$(CURDIR)/.tools/uv/bin" $(UV) run --frozen pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/uv/bin" $(UV) run --frozen pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(UV) run --frozen ruff check .

@@ -93,7 +93,7 @@ def test_the_database_holds_what_is_listed(example):
     assert {each["name"] for each in query("SHOW MEASUREMENTS")} == rows.keys()
     # Those that this rig had no call for.
     unused = {"parameter", "channel", "reason", "gap", "exponent", "_std"}
-    unused |= {"si", "si_value", "si_unit", "mode"}
+    unused |= {"si", "si_value", "si_unit", "mode", "beta", "gamma", "travel"}
     for name, cells in rows.items():
         for kind, cell in zip(("tag", "field"), cells, strict=True):
             keys = {each[f"{kind}Key"] for each in query(f'SHOW {kind} KEYS FROM "{name}"')}

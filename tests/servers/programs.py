@@ -84,8 +84,8 @@ FOR_BENCHMARKS = {
     "rabbitmq-server": (_from_conda_forge, "rabbitmq-server", "bin/rabbitmq-server"),
     "epmd": (_from_conda_forge, "rabbitmq-server", "bin/epmd"),
 }
-# These are large, and any version will do. The rest must be the builds that the tests expect.
-FROM_THE_MACHINE = ("chromium", "systemd-analyze")
+# Any version of these will do, and `make` provides uv. The rest must be the expected builds.
+FROM_THE_MACHINE = ("chromium", "systemd-analyze", "uv")
 
 
 def _found(name):

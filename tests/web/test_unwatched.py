@@ -134,7 +134,8 @@ def test_healthy_needs_a_daemon_that_is_ready_and_in_contact(visit, serve, fleet
         expect(page.locator("#contact")).to_have_text(why)
         expect(page).to_have_title(re.compile(rf"^\({why.lower()}\)"))
         expect(badge).to_have_text("Unknown")
-        expect(page.locator("main")).not_to_contain_text(HEALTHY)
+        # The history's legend names the statuses of the past, which are not in doubt.
+        expect(page.locator("main").get_by_text(HEALTHY)).to_have_count(1 if view else 0)
         expect(page.locator("[data-state=healthy]")).to_have_count(0)
 
     expect(badge).to_have_text("Healthy")
