@@ -20,18 +20,18 @@ from rigwatch.core.models.elements import Element
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block, is_date
 from rigwatch.core.settings import RigSettings
-from rigwatch.io.recordings import ReadLog, read_blocks, read_recording
+from rigwatch.io.recordings import ReadingNotes, read_blocks, read_recording
 from rigwatch.io.recordings.channel_units import match_units, pool_units, setting_warnings
 
 Source = tuple[Path, RigConfig]
 
 
 @dataclass(frozen=True)
-class Samples:
+class LoadedRecording:
     """A recording as it was read. Its `name`, if it has one, begins each refusal."""
 
     blocks: list[Block]
-    log: ReadLog
+    log: ReadingNotes
     settings: RigConfig
     name: object = None
 
@@ -65,7 +65,9 @@ def identify_files(
     return found, validate_on(found, other) if found.links else None
 
 
-def identify_samples(pooled: Sequence[Samples], extra: Sequence[Element] = ()) -> Identification:
+def identify_samples(
+    pooled: Sequence[LoadedRecording], extra: Sequence[Element] = ()
+) -> Identification:
     """One set of equations for some recordings, in units that they share."""
     units, settings = pool_units([(each.blocks, each.log) for each in pooled]), pooled[0].settings
     pooled[0].log.warnings += setting_warnings(settings.with_units(units), units)
@@ -76,14 +78,16 @@ def identify_samples(pooled: Sequence[Samples], extra: Sequence[Element] = ()) -
     return identify(recordings, settings).with_units(units, bool(settings.mass))
 
 
-def modes_in(pooled: Sequence[Samples], with_diagram: bool) -> ModalResult:
+def modes_in(pooled: Sequence[LoadedRecording], with_diagram: bool) -> ModalResult:
     """One set of modes for some recordings, with the warnings of their reading."""
     found = modes_of_recordings([each.blocks for each in pooled], with_diagram)
     warnings = [warning for each in pooled for warning in each.log.warnings]
     return replace(found, warnings=(*warnings, *found.warnings))
 
 
-def validate_on(found: Identification, other: Samples, extra: Sequence[Element] = ()) -> Validation:
+def validate_on(
+    found: Identification, other: LoadedRecording, extra: Sequence[Element] = ()
+) -> Validation:
     """How the equations hold on other samples, which are first brought to their units."""
     match_units(other.blocks, other.log, found.units)
     recording = other.recordings(extra)[0]
@@ -96,16 +100,16 @@ def replay_file(
     rig: str,
     settings: RigConfig,
     on_progress: Callable[[float], None] | None = None,
-    log: ReadLog | None = None,
+    log: ReadingNotes | None = None,
 ) -> Iterator[Event]:
     """The events of a file, which is read in pieces."""
-    log = log or ReadLog()
+    log = log or ReadingNotes()
     return replay_blocks(read_blocks(path, settings, on_progress, log), rig, settings, path, log)
 
 
-def replay_whole(job: tuple[Path, str, RigConfig]) -> tuple[list[Event], ReadLog]:
+def replay_whole(job: tuple[Path, str, RigConfig]) -> tuple[list[Event], ReadingNotes]:
     """`replay_file`, as work that can be sent to a cluster."""
-    return list(replay_file(*job, log=(log := ReadLog()))), log
+    return list(replay_file(*job, log=(log := ReadingNotes()))), log
 
 
 def replay_joined(
@@ -113,7 +117,7 @@ def replay_joined(
     rig: str,
     settings: RigConfig,
     on_progress: Callable[[float], None] = lambda _: None,
-    logs: dict[Path, ReadLog] | None = None,
+    logs: dict[Path, ReadingNotes] | None = None,
 ) -> Iterator[Event]:
     """The events of several files as one history of one rig. `logs` gets one for each file.
 
@@ -126,11 +130,11 @@ def replay_joined(
         on_progress(done / len(paths) / 4)
     shifts = _joining_shifts(spans, settings)
     logs = {} if logs is None else logs
-    first = logs.setdefault(next(iter(shifts)), ReadLog())
+    first = logs.setdefault(next(iter(shifts)), ReadingNotes())
 
     def blocks() -> Iterator[Block]:
         for done, (path, shift) in enumerate(shifts.items(), 1):
-            log = logs.setdefault(path, ReadLog())
+            log = logs.setdefault(path, ReadingNotes())
             for index, block in enumerate(read_blocks(path, settings, log=log)):
                 if not index:
                     with _about(path):
@@ -175,10 +179,10 @@ def replay_blocks(
     rig: str,
     settings: RigConfig,
     source: object,
-    log: ReadLog | None = None,
+    log: ReadingNotes | None = None,
 ) -> Iterator[Event]:
     """The events of these samples, as they arise. `source` names them in a refusal."""
-    blocks, log = iter(blocks), log or ReadLog()
+    blocks, log = iter(blocks), log or ReadingNotes()
     first = next(blocks)  # By now the log has the units.
     with _about(source):
         settings = settings_for(first.channels, first.rate, settings)
@@ -197,18 +201,20 @@ def replay_blocks(
         )
 
 
-def start_of(path: Path, settings: RigConfig, samples: int) -> Samples:
+def start_of(path: Path, settings: RigConfig, samples: int) -> LoadedRecording:
     """About the first `samples` of a file."""
     blocks: list[Block] = []
-    for block in read_blocks(path, settings, log=(log := ReadLog())):
+    for block in read_blocks(path, settings, log=(log := ReadingNotes())):
         blocks.append(block.cut(0, samples))
         if (samples := samples - len(block)) <= 0:
             break
-    return Samples(blocks, log, settings, path)
+    return LoadedRecording(blocks, log, settings, path)
 
 
-def _read(path: Path, settings: RigConfig) -> Samples:
-    return Samples(read_recording(path, settings, log := ReadLog()), log, settings, path)
+def _read(path: Path, settings: RigConfig) -> LoadedRecording:
+    return LoadedRecording(
+        read_recording(path, settings, log := ReadingNotes()), log, settings, path
+    )
 
 
 def _refuse_at_once(block: Block, settings: RigSettings) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rigwatch.core.analyses.equation.selection.screening import ScreeningProblem, run_chain
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 ROWS, CHAINS = 40, 24
 PRIORS = [{}, {"main": 0.5, "with_parent": 0.4, "without_parent": 0.05}]
@@ -62,7 +62,7 @@ def test_probabilities_agree_with_enumeration(seed, mains, priors):
     both, candidates = problem(seed, mains)
     if seed == 3:
         candidates.costs[[1, 5]] = -np.inf, np.inf
-    settings = Screening(samples=2000, **priors)
+    settings = ScreeningSettings(samples=2000, **priors)
     models, exact = enumerated(both, candidates, settings)
     marginals = exact @ models
     assert ((marginals > 0.1) & (marginals < 0.9)).sum() >= 2
@@ -87,13 +87,15 @@ def test_a_chain_leaves_a_look_alike_that_no_single_flip_can():
     both /= np.linalg.norm(both, axis=1)[:, None]
     # So costly that holding both is never visited.
     candidates = ScreeningProblem(both @ both.T, 500, np.full((2, 2), -1), np.full(2, 1500.0), 1e6)
-    chain = run_chain(candidates, np.array([True, False]), Screening())
+    chain = run_chain(candidates, np.array([True, False]), ScreeningSettings())
     assert chain.marginals.round(3).tolist() == [0, 1]
 
 
 def test_the_seed_alone_decides_the_chain():
     _, candidates = problem(0, 3)
     start = np.zeros(len(candidates.costs), bool)
-    first, again, other = (run_chain(candidates, start, Screening(seed=s)) for s in (1, 1, 2))
+    first, again, other = (
+        run_chain(candidates, start, ScreeningSettings(seed=s)) for s in (1, 1, 2)
+    )
     assert np.array_equal(first.models, again.models)
     assert not np.array_equal(first.models, other.models)

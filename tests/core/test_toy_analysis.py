@@ -14,7 +14,7 @@ from rigwatch.core.analyses.registry import ANALYSES
 from rigwatch.core.analysis import Analysis, WindowAssessment
 from rigwatch.core.events import BaselineEvent, WindowEvent
 from rigwatch.core.monitor import Monitor
-from rigwatch.core.phases import Phase, Trigger, next_phase
+from rigwatch.core.phases import Phase, PhaseTrigger, next_phase
 from rigwatch.core.samples import Block
 from rigwatch.core.snapshot.format import RecordSchema, SnapshotFormat
 from rigwatch.core.snapshot.shared import SHARED
@@ -61,17 +61,17 @@ class LevelAnalysis(Analysis):
         training.count(self.timeline, number)
         training.offer(time, self._level(number))
         if not training.has(self.settings.baseline, self.timeline):
-            return WindowAssessment(window, Trigger.CALIBRATED)
+            return WindowAssessment(window, PhaseTrigger.CALIBRATED)
         self.state = LevelState(baseline=float(np.mean([each.window for each in training.windows])))
         learnt = BaselineEvent(self.rig, time, "learnt", f"The level is {self.state.baseline:.2f}.")
-        return WindowAssessment(window, Trigger.BASELINE_LEARNT, baseline=learnt)
+        return WindowAssessment(window, PhaseTrigger.BASELINE_LEARNT, baseline=learnt)
 
     def judge(self, number, time):
         level, usual = self._level(number), self.state.baseline
         finding = Finding("model_mismatch", time, "It is louder.", baseline=usual, value=level)
         self.state.departures.update([finding] * (level > 1.5 * usual), self.timeline.hops)
         is_pending = level > 1.5 * usual and not self.changes
-        trigger = Trigger.DEPARTURE if is_pending else Trigger.NO_DEPARTURE
+        trigger = PhaseTrigger.DEPARTURE if is_pending else PhaseTrigger.NO_DEPARTURE
         return WindowAssessment(WindowEvent(self.rig, time, "healthy", {}), trigger, True)
 
     def retire(self):
@@ -146,4 +146,4 @@ def test_a_monitor_passes_through_its_phases_in_order():
         "waiting", "calibrating",
     ]  # fmt: skip
     with pytest.raises(RuntimeError, match="DEPARTURE cannot occur while a monitor is learning"):
-        next_phase(Phase.LEARNING, Trigger.DEPARTURE)
+        next_phase(Phase.LEARNING, PhaseTrigger.DEPARTURE)

@@ -11,7 +11,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.history.memory import MemoryHistory
 from rigwatch.history.protocol import HistoryQuery
-from rigwatch.history.series import Series, readings_of
+from rigwatch.history.series import HistorySeriesName, readings_of
 from rigwatch.io.state.layout import LayoutStore
 from rigwatch.io.state.store import ShardStore
 from rigwatch_sim import rigs, wander
@@ -19,7 +19,10 @@ from tests.daemon.harness import START
 from tests.daemon.piped import Piped, simulated
 
 DAY = 86400
-X, FRICTION = Series("coefficient", "x", "0-1"), Series("coefficient", "sgn(v)", "0-1")
+X, FRICTION = (
+    HistorySeriesName("coefficient", "x", "0-1"),
+    HistorySeriesName("coefficient", "sgn(v)", "0-1"),
+)
 
 
 def equations(stiffness, **others):
@@ -176,6 +179,8 @@ def test_a_window_s_temperature_is_the_mean_of_its_samples():
     warm = replace(rigs.LINEAR, substeps=8, sensors=sensors, temperature=wander(20, 8, 30))
     blocks, history = simulated(6, rig=warm), MemoryHistory()
     add(history, Piped().send(blocks).events)
-    stored = history.read(HistoryQuery()).values()[Series("temperature", "temperature")].value
+    stored = (
+        history.read(HistoryQuery()).values()[HistorySeriesName("temperature", "temperature")].value
+    )
     seconds = [each.channels["temperature"].mean() for each in blocks]
     assert stored == pytest.approx([np.mean(seconds[at : at + 4]) for at in range(3)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rigwatch.core.analyses.modal.matching import Track, match
+from rigwatch.core.analyses.modal.matching import TrackedMode, match
 from rigwatch.core.events import AlertEvent, WindowEvent
 from rigwatch.core.models.modes import Mode
 from rigwatch.core.monitor import Monitor
@@ -90,7 +90,7 @@ def test_a_lost_thermometer_is_a_sensor_fault():
 
 
 def test_modes_keep_their_identity_when_they_cross_or_one_is_absent():
-    tracks = [Track(f, 0.01, shape) for f, shape in zip([2, 4, 4.1], SHAPES, strict=True)]
+    tracks = [TrackedMode(f, 0.01, shape) for f, shape in zip([2, 4, 4.1], SHAPES, strict=True)]
     first, second, third = (dict(zip(CHANNELS, shape, strict=True)) for shape in SHAPES)
     crossed = [Mode(3.95, damping=0.01, shape=third), Mode(4.15, damping=0.01, shape=second)]
     assert match(tracks, crossed, CHANNELS) == {1: 1, 2: 0}

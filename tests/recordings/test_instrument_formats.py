@@ -19,7 +19,7 @@ from pyarrow import parquet
 import rigwatch
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
-from rigwatch.io.recordings import ReadLog, read_recording
+from rigwatch.io.recordings import ReadingNotes, read_recording
 from tests.recordings import writers
 from tests.recordings.rig import assert_true_equation, recording
 
@@ -85,7 +85,7 @@ def test_uff_with_a_padded_last_line_or_in_binary(tmp_path, name, binary):
 
 def test_uff_in_a_negative_direction_is_reversed(tmp_path):
     writers.write_uff(tmp_path / "run.uff", CLEAN | {"force": -FORCE}, {}, directions={"force": -3})
-    assert_whole(read_recording(tmp_path / "run.uff", log=(log := ReadLog())))
+    assert_whole(read_recording(tmp_path / "run.uff", log=(log := ReadingNotes())))
     assert "force was measured in direction -3, so its sign is reversed" in log.warnings
 
 

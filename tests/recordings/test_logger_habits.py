@@ -8,7 +8,7 @@ import rigwatch
 from rigwatch.cli.main import main
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
-from rigwatch.io.recordings import ReadLog, blocks_from_arrays, read_recording, text
+from rigwatch.io.recordings import ReadingNotes, blocks_from_arrays, read_recording, text
 from tests.recordings.rig import assert_true_equation, recording, write_csv
 
 TIME = np.arange(4000) / 1000
@@ -17,7 +17,7 @@ ROWS = np.arange(len(TIME))
 
 
 def read(columns, **settings):
-    blocks = blocks_from_arrays(columns, SourceSettings(**settings), log := ReadLog())
+    blocks = blocks_from_arrays(columns, SourceSettings(**settings), log := ReadingNotes())
     return blocks, " ".join(log.warnings)
 
 
@@ -138,7 +138,7 @@ def test_a_row_with_a_stray_time_is_dropped_and_its_line_given(
     stamps[rows] = np.datetime64(f"{stamp}-01-01T00:00:36")
     path = tmp_path / "run.csv"
     path.write_text("Run 7\n\ntime,displacement\n" + "".join(map("{},{}\n".format, stamps, ROWS)))
-    blocks = read_recording(path, log=(log := ReadLog()))
+    blocks = read_recording(path, log=(log := ReadingNotes()))
     times = np.concatenate([block.time for block in blocks]) - 1767607200
     np.testing.assert_allclose(times, np.delete(TIME, rows), atol=1e-6)
     (warning,) = log.warnings

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from rigwatch.cli.main import main
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
-from rigwatch.io.recordings import ReadLog, read_recording
+from rigwatch.io.recordings import ReadingNotes, read_recording
 
 DIGITAL = "07/09/2012 06:58:23 PM - Digital Input - All Data/Dev1_port3_line7 - line 0"
 
@@ -91,7 +91,7 @@ def test_a_column_of_a_square_matrix_is_the_one_that_matlab_shows(shared_data):
 def test_units(shared_data, file, channel, column, size):
     channels = {name: {"column": column} for name in (channel, "velocity")}
     read_recording(
-        shared_data / "formats" / file, SourceSettings(channels=channels), log := ReadLog()
+        shared_data / "formats" / file, SourceSettings(channels=channels), log := ReadingNotes()
     )
     unit = log.stated_units[channel]
     assert (unit and unit.factor) == size

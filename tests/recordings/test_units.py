@@ -19,7 +19,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.models.unit_system import UnitSystem
 from rigwatch.core.units import parse_unit
-from rigwatch.io.recordings import ReadLog, read_recording
+from rigwatch.io.recordings import ReadingNotes, read_recording
 from rigwatch_sim import Change
 from tests.daemon.piped import Piped, simulated
 from tests.recordings import writers
@@ -198,7 +198,7 @@ def test_a_scale_voids_the_heading_and_an_unknown_unit_is_said(tmp_path):
 def test_a_unit_in_the_heading_and_another_row_below_it(tmp_path, below, size, warning):
     path = write_headed(tmp_path / "run.csv", in_units(MM_KN), MM_KN)
     path.write_text(path.read_text().replace("\n", f"\ns,mm,{below}\n", 1))
-    read_recording(path, log=(log := ReadLog()))
+    read_recording(path, log=(log := ReadingNotes()))
     assert (log.units["force"] and log.units["force"].factor) == size
     assert "".join(log.warnings).partition(",")[0] == warning
 
@@ -228,7 +228,7 @@ def test_with_no_force_the_mass_is_in_kg():
 
 def test_a_temperature_is_read_in_celsius(tmp_path):
     columns = {"time": TIME, "displacement": TIME, "Temperature (°F)": np.full(len(TIME), 212)}
-    (block,) = read_recording(write_csv(tmp_path / "run.csv", columns), log=(log := ReadLog()))
+    (block,) = read_recording(write_csv(tmp_path / "run.csv", columns), log=(log := ReadingNotes()))
     np.testing.assert_allclose(block.channels["temperature"], 100)
     assert not log.warnings
 

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from rigwatch.api.inputs import Data, Mass, one_thread, samples_of, settings_of
-from rigwatch.api.modal_result import ModesFound
+from rigwatch.api.modal_result import ModalIdentificationResult
 from rigwatch.api.result import Predicted, Result, Simulated
 from rigwatch.config import validated
 from rigwatch.core.analyses.equation.prediction.validation import Validation
@@ -21,7 +21,7 @@ from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.models.terms import own_term
 from rigwatch.core.samples import Array
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 from rigwatch.offline import identify_samples, modes_in, replay_blocks
 
 __all__ = [
@@ -63,7 +63,7 @@ def identify(
     with one_thread():
         samples = [samples_of(source, each) for source, each in zip(pooled, chosen, strict=True)]
         if analysis_for(samples[0].blocks[0].channels, chosen[0]) == "modal":
-            return ModesFound(modes_in(samples, with_diagram=True))
+            return ModalIdentificationResult(modes_in(samples, with_diagram=True))
         return Result(identify_samples(samples, extra), chosen[0], extra)
 
 
@@ -77,7 +77,7 @@ def screen(
     named `first*second`. `settings` are the priors `main`, `with_parent` and `without_parent`,
     and the chain's `burn_in`, `samples` and `seed`.
     """
-    chosen = validated(Screening, settings, "settings")
+    chosen = validated(ScreeningSettings, settings, "settings")
     return screen_effects(effects, response, interactions=interactions, settings=chosen)
 
 

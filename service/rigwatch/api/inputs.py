@@ -14,8 +14,8 @@ from rigwatch.config import RigConfig, validated
 from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Block
-from rigwatch.io.recordings import ReadLog, blocks_from_arrays, read_recording
-from rigwatch.offline import Samples
+from rigwatch.io.recordings import ReadingNotes, blocks_from_arrays, read_recording
+from rigwatch.offline import LoadedRecording
 
 Data = Mapping[str, ArrayLike] | str | PathLike[str]
 Mass = float | Sequence[float]
@@ -38,7 +38,7 @@ def settings_of(table: Mapping[str, Any]) -> RigConfig:
     return validated(RigConfig, plain, "settings")
 
 
-def blocks_of(data: Any, settings: RigConfig, log: ReadLog | None = None) -> list[Block]:
+def blocks_of(data: Any, settings: RigConfig, log: ReadingNotes | None = None) -> list[Block]:
     if isinstance(data, str | PathLike):
         return read_recording(Path(data), settings, log)
     if (named := named_arrays(data)) is None:
@@ -50,5 +50,5 @@ def blocks_of(data: Any, settings: RigConfig, log: ReadLog | None = None) -> lis
     return blocks_from_arrays(named | masked, settings, log)
 
 
-def samples_of(data: Any, settings: RigConfig) -> Samples:
-    return Samples(blocks_of(data, settings, log := ReadLog()), log, settings)
+def samples_of(data: Any, settings: RigConfig) -> LoadedRecording:
+    return LoadedRecording(blocks_of(data, settings, log := ReadingNotes()), log, settings)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-class ModesFound(Result):
+class ModalIdentificationResult(Result):
     """A `Result` with modes and no equations. It prints as a table of the modes."""
 
     def __init__(self, found: ModalResult) -> None:

@@ -15,11 +15,11 @@ from rigwatch.config import RigConfig
 from rigwatch.core.analyses.equation.design.model import BASES
 from rigwatch.core.analyses.equation.prediction.characteristics import (
     Backbone,
-    Loop,
+    HysteresisLoop,
     backbone,
     steady_loop,
 )
-from rigwatch.core.analyses.equation.prediction.free_run import Integrator
+from rigwatch.core.analyses.equation.prediction.free_run import FreeRunIntegrator
 from rigwatch.core.analyses.equation.prediction.linear import (
     FrequencyResponse,
     Linearised,
@@ -205,7 +205,7 @@ class Result:
         if more or not all(np.isfinite(each).all() for each in block.channels.values()):
             raise InputError("a free run needs drives with no gaps")
         masses = () if mass is None else settings_of({"mass": mass}).mass
-        integrator = Integrator(self._found, block.rate, masses)
+        integrator = FreeRunIntegrator(self._found, block.rate, masses)
         start = np.zeros((3, integrator.levels))
         initial = {"displacement": displacement, "velocity": velocity}
         for row, (name, given) in enumerate(initial.items()):
@@ -240,7 +240,7 @@ class Result:
             return backbone(link, link.amplitudes(25))
         return backbone(link, _positive(amplitudes, "amplitudes").ravel())
 
-    def loop(self, amplitude: float, frequency: float, *, location: str = "0-1") -> Loop:
+    def loop(self, amplitude: float, frequency: float, *, location: str = "0-1") -> HysteresisLoop:
         """The force over one steady harmonic cycle, and the energy lost. `frequency` is in Hz."""
         level = self._at(location).link.level
         given = _positive([amplitude, frequency], "the amplitude and the frequency")

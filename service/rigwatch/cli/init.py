@@ -16,7 +16,7 @@ from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from rigwatch.config import RigConfig
-    from rigwatch.offline import Samples
+    from rigwatch.offline import LoadedRecording
 
 # The start of a long recording says enough about it.
 MOST_SAMPLES = 1 << 21
@@ -105,7 +105,7 @@ def _rig_table(file: Path, name: str, settings: "RigConfig") -> Iterator[str]:
         yield f"{'' if mapping else '# '}channels.{channel} = {_toml(mapping or {'scale': 1.0})}"
 
 
-def _for_equations(samples: "Samples") -> _Suggestion:
+def _for_equations(samples: "LoadedRecording") -> _Suggestion:
     from rigwatch.core.analyses.equation.selection.suggestion import timing_for
     from rigwatch.offline import identify_samples
 
@@ -122,7 +122,7 @@ def _for_equations(samples: "Samples") -> _Suggestion:
     return list(recording.model.names), findings, suggested
 
 
-def _for_modes(samples: "Samples") -> _Suggestion:
+def _for_modes(samples: "LoadedRecording") -> _Suggestion:
     from rigwatch.core.analyses.modal.identification import ModalResult
     from rigwatch.core.analyses.modal.recordings import quick_part
     from rigwatch.core.analyses.modal.suggestion import suggested_timing

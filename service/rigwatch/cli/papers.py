@@ -8,7 +8,7 @@ import click
 from rigwatch.cli.output import json_flag, print_json, say_when_compiling
 
 if TYPE_CHECKING:
-    from rigwatch.papers.study import Study
+    from rigwatch.papers.study import PaperCaseStudy
 
 STUDIES = ("systems", "silverbox", "emps", "effects", "wire-rope")
 
@@ -42,7 +42,7 @@ def command(studies: tuple[str, ...], data: Path | None, seed: int, as_json: boo
             _show(study)
 
 
-def _show(study: "Study") -> None:
+def _show(study: "PaperCaseStudy") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -72,9 +72,9 @@ def _span(
     path: Path, source: "SourceSettings", show: Callable[[float], None]
 ) -> tuple[float, float]:
     """The times at which a recording starts and ends."""
-    from rigwatch.io.recordings import ReadLog, read_blocks
+    from rigwatch.io.recordings import ReadingNotes, read_blocks
 
-    log = ReadLog()
+    log = ReadingNotes()
     spans = [(block.start, block.end) for block in read_blocks(path, source, show, log)]
     if log.units != log.stated_units:
         keys = (f'channels.{n}.unit = "{u.text}"' for n, u in log.stated_units.items() if u)

@@ -21,7 +21,7 @@ from rigwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from rigwatch.core.events import Event
-    from rigwatch.io.recordings import ReadLog
+    from rigwatch.io.recordings import ReadingNotes
 
 
 @click.command()
@@ -50,7 +50,7 @@ def command(
     rigwatch replay --join logs/*.csv
     """
     from rigwatch.io.cluster import spread
-    from rigwatch.io.recordings import ReadLog
+    from rigwatch.io.recordings import ReadingNotes
     from rigwatch.offline import replay_file, replay_joined, replay_whole
 
     say_when_compiling()
@@ -62,7 +62,7 @@ def command(
     if join:
         if cluster:
             raise InputError("--join watches the files in turn, so it cannot use --cluster")
-        title, logs = f"{len(files)} file{'s' * (len(files) > 1)}", dict[Path, ReadLog]()
+        title, logs = f"{len(files)} file{'s' * (len(files) > 1)}", dict[Path, ReadingNotes]()
         with progress(title) as on_progress:
             rig = name or files[0].absolute().parent.name or "rig"
             joined = replay_joined(files, rig, settings, on_progress, logs)
@@ -73,7 +73,7 @@ def command(
     remote = spread(replay_whole, jobs, cluster)
     for path, job in zip(files, jobs, strict=True):
         with progress(path.name) as on_progress:
-            log = ReadLog()
+            log = ReadingNotes()
             events: Iterable[Event]
             events, log = next(remote) if cluster else (replay_file(*job, on_progress, log), log)
             lines, kept = _consume(events, as_json, bool(report))
@@ -94,7 +94,7 @@ def _consume(
 def _finish(
     heading: str,
     lines: list[str],
-    logs: Mapping[Path, "ReadLog"],
+    logs: Mapping[Path, "ReadingNotes"],
     report: Path | None,
     title: str,
     events: list["Event"],

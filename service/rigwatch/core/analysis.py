@@ -10,7 +10,7 @@ from typing import Protocol
 
 from rigwatch.core.events import BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Json
-from rigwatch.core.phases import Trigger
+from rigwatch.core.phases import PhaseTrigger
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.timeline import Timeline
@@ -31,7 +31,7 @@ class WindowAssessment:
     """
 
     window: WindowEvent
-    trigger: Trigger
+    trigger: PhaseTrigger
     is_judged: bool = False
     baseline: BaselineEvent | None = None
     restart_reason: str = ""

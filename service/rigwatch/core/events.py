@@ -5,7 +5,7 @@ from typing import Literal
 
 from rigwatch.core.models.equation import Equation, Json
 from rigwatch.core.models.modes import Mode, Tone, modes_of
-from rigwatch.core.models.unit_system import Conversion
+from rigwatch.core.models.unit_system import SiConversion
 
 Status = Literal["learning", "healthy", "changed", "low_excitation", "bad_data"]
 Kind = Literal[
@@ -92,7 +92,7 @@ class AlertEvent:
     former_kind: Kind | None = None
     mode: int | None = None
     on_messages: bool | None = None
-    si: Conversion | None = None
+    si: SiConversion | None = None
 
     @property
     def has_wall_time(self) -> bool:

@@ -9,7 +9,7 @@ from rigwatch.core.analysis import WindowAssessment
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.events import STRUCTURAL, AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.models.equation import Json
-from rigwatch.core.phases import Phase, Trigger, next_phase
+from rigwatch.core.phases import Phase, PhaseTrigger, next_phase
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.si import with_units
@@ -252,7 +252,7 @@ class Monitor:
             return failed
         if state.learn_after is not None and number - timeline.hops < state.learn_after:
             waiting = WindowEvent(self.rig, time, "learning", {}, WAITING)
-            return WindowAssessment(waiting, Trigger.RESTART)
+            return WindowAssessment(waiting, PhaseTrigger.RESTART)
         return self._analysis.learn(number, time)
 
     def _with_units(self, assessment: WindowAssessment, number: int) -> WindowAssessment:
@@ -314,7 +314,7 @@ class Monitor:
         """Discard the baseline, or what has been learnt towards one, and resolve its alerts."""
         state = self._state
         self._analysis.retire()
-        state.phase = next_phase(state.phase, Trigger.RESTART)
+        state.phase = next_phase(state.phase, PhaseTrigger.RESTART)
         state.limits, state.restart_reason = PersistenceFilter(), why
         events = self._report(time, why)
         if state.baseline:

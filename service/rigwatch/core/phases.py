@@ -24,7 +24,7 @@ class Phase(StrEnum):
         return TRANSITIONS[self] is _WITH_BASELINE
 
 
-class Trigger(StrEnum):
+class PhaseTrigger(StrEnum):
     """What ends a phase: the outcome of a window or, for `RESTART`, also a user's command."""
 
     RESTART = auto()  # all that was learnt is discarded, and only later samples count
@@ -36,15 +36,15 @@ class Trigger(StrEnum):
 
 
 _WITHOUT_BASELINE = {
-    Trigger.RESTART: Phase.WAITING,
-    Trigger.NOT_CALIBRATED: Phase.CALIBRATING,
-    Trigger.CALIBRATED: Phase.LEARNING,
-    Trigger.BASELINE_LEARNT: Phase.WATCHING,
+    PhaseTrigger.RESTART: Phase.WAITING,
+    PhaseTrigger.NOT_CALIBRATED: Phase.CALIBRATING,
+    PhaseTrigger.CALIBRATED: Phase.LEARNING,
+    PhaseTrigger.BASELINE_LEARNT: Phase.WATCHING,
 }
 _WITH_BASELINE = {
-    Trigger.RESTART: Phase.WAITING,
-    Trigger.DEPARTURE: Phase.DIAGNOSING,
-    Trigger.NO_DEPARTURE: Phase.WATCHING,
+    PhaseTrigger.RESTART: Phase.WAITING,
+    PhaseTrigger.DEPARTURE: Phase.DIAGNOSING,
+    PhaseTrigger.NO_DEPARTURE: Phase.WATCHING,
 }
 TRANSITIONS = {
     Phase.WAITING: _WITHOUT_BASELINE,
@@ -55,7 +55,7 @@ TRANSITIONS = {
 }
 
 
-def next_phase(phase: Phase, trigger: Trigger) -> Phase:
+def next_phase(phase: Phase, trigger: PhaseTrigger) -> Phase:
     """A pair that is not in the table is a fault of the analysis."""
     if trigger not in TRANSITIONS[phase]:
         raise RuntimeError(f"{trigger.name} cannot occur while a monitor is {phase.value}")

@@ -57,7 +57,7 @@ class Settings(BaseModel):
     )
 
 
-class Screening(Settings):
+class ScreeningSettings(Settings):
     """The priors and the chain of the Gibbs screening (Kerschen et al., 2003)."""
 
     main: Chance = 0.25
@@ -110,7 +110,7 @@ class ModelSettings(Settings):
     """The lowest and highest frequency, in hertz, about the one mode whose equation is wanted."""
     method: Literal["rvm", "paper"] = "rvm"
     """`paper` is Fuentes et al. as published, for comparison."""
-    screening: Screening = Screening()
+    screening: ScreeningSettings = ScreeningSettings()
     """Priors and chain length of the screening."""
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
-from rigwatch.core.models.unit_system import Conversion, UnitSystem
+from rigwatch.core.models.unit_system import SiConversion, UnitSystem
 
 WithEquations = TypeVar("WithEquations", WindowEvent, BaselineEvent)
 AnyEvent = TypeVar("AnyEvent", bound=WindowEvent | BaselineEvent | AlertEvent)
@@ -19,7 +19,7 @@ def with_units(event: WithEquations, units: UnitSystem | None) -> WithEquations:
 def in_si(event: AnyEvent) -> AnyEvent:
     """`event`, with each value whose unit is known converted to SI."""
     match event:
-        case AlertEvent(si=Conversion() as si):
+        case AlertEvent(si=SiConversion() as si):
             baseline, value, std = (x and si(x) for x in (event.baseline, event.value, event.std))
             return replace(
                 event, baseline=baseline, value=value, std=std, si=replace(si, factor=1.0)

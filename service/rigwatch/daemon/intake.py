@@ -15,7 +15,7 @@ from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.io.mqtt import BrokerError, MqttConnection
 from rigwatch.io.state.database import StateUnwritable
 from rigwatch.io.state.store import ShardStore
-from rigwatch.io.subscriptions import Subscriptions, refusal, subscribed
+from rigwatch.io.subscriptions import MqttSubscriptions, refusal, subscribed
 
 QUIET_S = 1.0
 # How often a refused filter is asked for again, in case the broker's rules have changed.
@@ -110,7 +110,7 @@ class MqttIntake:
             await self.receive(client, every)
             self.disk.clear()
 
-    def _record(self, held: Subscriptions) -> dict[str, str]:
+    def _record(self, held: MqttSubscriptions) -> dict[str, str]:
         """Store and log what the broker granted. Returns why each refused rig loses data."""
         with self._store.transaction():
             still_wanted = self._store.subscriptions() & self._router.filters

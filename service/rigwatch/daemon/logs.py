@@ -35,7 +35,7 @@ class LogRateLimiter:
         return {**entry, "repeats": repeats} if repeats else entry
 
 
-class _StandardError:
+class _StderrWriter:
     """Writes to standard error, and drops a line if that fails, as on a full disk."""
 
     def _write(self, line: str) -> None:
@@ -61,5 +61,5 @@ def start_logging(settings: LogSettings) -> None:
             steps.JSONRenderer() if settings.format == "json" else text,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(settings.level),
-        logger_factory=lambda *_: _StandardError(),
+        logger_factory=lambda *_: _StderrWriter(),
     )

@@ -12,7 +12,7 @@ from rigwatch.core.wire.topics import shared_filters
 from rigwatch.daemon.config import Config
 
 
-class SlotPool(Protocol):
+class WildcardSlotPool(Protocol):
     """The `max_rigs` slots of one wildcard table. `names` holds the rigs that have one."""
 
     names: set[str]
@@ -27,11 +27,14 @@ class TopicRouter:
     """
 
     def __init__(
-        self, config: Config, ours: Callable[[str], bool], slots_of: Callable[[str, int], SlotPool]
+        self,
+        config: Config,
+        ours: Callable[[str], bool],
+        slots_of: Callable[[str, int], WildcardSlotPool],
     ) -> None:
         self._ours = ours
         self._named = {name: rig for name, rig in config.rigs.items() if not rig.max_rigs}
-        self.wildcards: list[tuple[RigConfig, SlotPool]] = []
+        self.wildcards: list[tuple[RigConfig, WildcardSlotPool]] = []
         self.filters: set[str] = set()
         self.rigs = {name: rig for name, rig in self._named.items() if ours(name)}
         # The tables that this shard serves. Every shard serves each wildcard.
@@ -75,7 +78,7 @@ class TopicRouter:
                 self._patterns.append(each)
             self._listeners[each].append(name)
 
-    def _admit(self, name: str, settings: RigConfig, slots: SlotPool) -> str:
+    def _admit(self, name: str, settings: RigConfig, slots: WildcardSlotPool) -> str:
         if name not in self.rigs:
             if not slots.admit(name):
                 raise Rejected("too_many_rigs", f"max_rigs is {settings.max_rigs}")

@@ -13,7 +13,7 @@ from rigwatch.web.app import create_app
 from rigwatch.web.fleet import FaultInjector, Fleet
 
 
-class _Server(uvicorn.Server):
+class _WebServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Install no handlers: the command that runs the daemon has its own."""
@@ -43,7 +43,7 @@ async def serve(
         server_header=False,
         timeout_graceful_shutdown=2,
     )
-    server = _Server(options)
+    server = _WebServer(options)
     serving = asyncio.create_task(server.serve([port]), name="uvicorn")
     try:
         await asyncio.shield(serving)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rigwatch.core.events import WindowEvent
-from rigwatch.history.series import Series, readings_of_window
+from rigwatch.history.series import HistorySeriesName, readings_of_window
 
 AVERAGED = ("value", "std", "baseline", "probability")
 # One series in one band. This layout is stored, so a change to it needs a migration.
@@ -35,7 +35,7 @@ class HistoryBand(NamedTuple):
     records: bytes
 
 
-def band_of(window: WindowEvent, time: float, numbers: dict[Series, int]) -> HistoryBand:
+def band_of(window: WindowEvent, time: float, numbers: dict[HistorySeriesName, int]) -> HistoryBand:
     """One window as a band at `time`. A series that is not yet in `numbers` is added to it."""
     readings = readings_of_window(window)
     records = [

@@ -12,14 +12,14 @@ from rigwatch.history.protocol import (
     last_set_back,
     period_key,
 )
-from rigwatch.history.series import Series
+from rigwatch.history.series import HistorySeriesName
 
 
 class MemoryHistory:
     """A `History` that keeps every window, at its own sample time."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Series, int] = {}
+        self._numbers: dict[HistorySeriesName, int] = {}
         self._bands: list[HistoryBand] = []
         self._ended: list[EventPeriod] = []
         self._lasting: dict[str, EventPeriod] = {}

@@ -9,10 +9,10 @@ import numpy as np
 
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event
 from rigwatch.core.models.equation import Equation, Json
-from rigwatch.core.models.unit_system import Conversion
+from rigwatch.core.models.unit_system import SiConversion
 from rigwatch.core.samples import Array
 from rigwatch.history.bands import HistoryBand, unpack
-from rigwatch.history.series import STATUS, TITLES, Series, fit_error_at, readings_of
+from rigwatch.history.series import STATUS, TITLES, HistorySeriesName, fit_error_at, readings_of
 
 
 class HistoryQuery(NamedTuple):
@@ -68,13 +68,13 @@ class HistoryRange:
     A time here is the rig's present sample time plus `offset`, which is 0 if its clock gives dates.
     """
 
-    series: Sequence[Series] = ()
+    series: Sequence[HistorySeriesName] = ()
     bands: Sequence[HistoryBand] = ()
     periods: Sequence[EventPeriod] = ()
     first: float | None = None
     last: float | None = None
     offset: float = 0.0
-    conversions: Sequence[tuple[Series, Conversion]] = ()
+    conversions: Sequence[tuple[HistorySeriesName, SiConversion]] = ()
 
     def in_si(self, equations: Mapping[str, Equation]) -> "HistoryRange":
         """The same range, whose `values` are in SI where the rig's present `equations` can be."""
@@ -101,7 +101,7 @@ class HistoryRange:
         """For each status that occurs, how many of each band's windows had it."""
         return {series.name: each.windows for series, each in self._unpacked({STATUS}).items()}
 
-    def values(self) -> dict[Series, SeriesValues]:
+    def values(self) -> dict[HistorySeriesName, SeriesValues]:
         """Each series that has a value in the range, in the order of `TITLES`."""
         found = self._unpacked(set(TITLES))
         for series, each in found.items():
@@ -118,7 +118,7 @@ class HistoryRange:
                     getattr(found[series], name)[:] *= si.factor
         return dict(sorted(found.items(), key=lambda item: list(TITLES).index(item[0].kind)))
 
-    def _unpacked(self, kinds: set[str]) -> dict[Series, SeriesValues]:
+    def _unpacked(self, kinds: set[str]) -> dict[HistorySeriesName, SeriesValues]:
         records, owners = unpack(self.bands)
         found = {}
         for number in np.unique(records["series"]):
@@ -131,7 +131,7 @@ class HistoryRange:
                 found[series] = SeriesValues(*columns)
         return found
 
-    def _fill_from_baselines(self, found: dict[Series, SeriesValues]) -> None:
+    def _fill_from_baselines(self, found: dict[HistorySeriesName, SeriesValues]) -> None:
         """A window's own `baseline` follows temperature, so the learnt value only fills gaps."""
         time = self.time
         for period in self.periods_of("baseline"):

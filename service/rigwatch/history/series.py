@@ -24,7 +24,7 @@ TITLES = {
 STATUS = "status"
 
 
-class Series(NamedTuple):
+class HistorySeriesName(NamedTuple):
     """The name of one quantity over time. `parameter` names a term's gap, exponent or the like."""
 
     kind: str
@@ -71,15 +71,15 @@ class SeriesReading(NamedTuple):
     detectable: float = math.nan
 
 
-Readings = Iterator[tuple[Series, SeriesReading]]
+Readings = Iterator[tuple[HistorySeriesName, SeriesReading]]
 
 
-def readings_of(event: Json) -> dict[Series, SeriesReading]:
+def readings_of(event: Json) -> dict[HistorySeriesName, SeriesReading]:
     """Every series in a window event or a baseline event."""
     return {series: reading for reader in READERS for series, reading in reader(event)}
 
 
-def readings_of_window(window: WindowEvent) -> dict[Series, SeriesReading]:
+def readings_of_window(window: WindowEvent) -> dict[HistorySeriesName, SeriesReading]:
     """`readings_of` a window, with its temperature, and without the modes of its equations.
 
     Those are not watched, and working them out would add to the cost of storing a window.
@@ -89,26 +89,28 @@ def readings_of_window(window: WindowEvent) -> dict[Series, SeriesReading]:
     return readings_of(rest | {"equations": equations, "temperature": window.temperature})
 
 
-def series_of_alert(alert: Json) -> Series | None:
+def series_of_alert(alert: Json) -> HistorySeriesName | None:
     """The series that an alert is about, if it names one."""
     name = alert.get("term") or ("mode" in alert and f"frequency_{alert['mode']}")
     if not name:
         return None
     if name.startswith("frequency_"):
-        return Series("frequency", name)
-    return Series("coefficient", name, alert.get("location", ""), alert.get("parameter", ""))
+        return HistorySeriesName("frequency", name)
+    return HistorySeriesName(
+        "coefficient", name, alert.get("location", ""), alert.get("parameter", "")
+    )
 
 
-def fit_error_at(location: str) -> Series:
+def fit_error_at(location: str) -> HistorySeriesName:
     """The series that has a value in every window with an equation at `location`."""
-    return Series("fit_error", "nmse", location)
+    return HistorySeriesName("fit_error", "nmse", location)
 
 
 def _equations(event: Json) -> Readings:
     for location, equation in event.get("equations", {}).items():
         detectable = event.get("detectable", {}).get(location, {})
         for name, term in equation["terms"].items():
-            series = Series("coefficient", name, location)
+            series = HistorySeriesName("coefficient", name, location)
             figures = (term.get(key) for key in ("value", "std", "baseline", "probability"))
             yield series, _reading(*figures, detectable.get(name))
             for key in term:
@@ -124,20 +126,20 @@ def _modes(event: Json) -> Readings:
             name = f"frequency_{number}"
             figures = (mode.get(key) for key in ("frequency", "frequency_std", "baseline"))
             detectable = event.get("detectable", {}).get("modes", {}).get(name)
-            yield Series("frequency", name), _reading(*figures, None, detectable)
+            yield HistorySeriesName("frequency", name), _reading(*figures, None, detectable)
             if "damping" in mode:
                 damping = _reading(mode["damping"], mode.get("damping_std"))
-                yield Series("damping", f"damping_{number}"), damping
+                yield HistorySeriesName("damping", f"damping_{number}"), damping
 
 
 def _temperature(event: Json) -> Readings:
     if event.get("temperature") is not None:
-        yield Series("temperature", "temperature"), _reading(event["temperature"])
+        yield HistorySeriesName("temperature", "temperature"), _reading(event["temperature"])
 
 
 def _status(event: Json) -> Readings:
     if "status" in event:
-        yield Series(STATUS, event["status"]), SeriesReading(1.0)
+        yield HistorySeriesName(STATUS, event["status"]), SeriesReading(1.0)
 
 
 def _reading(*figures: float | None) -> SeriesReading:

@@ -16,7 +16,7 @@ HANG_UPS = 2
 
 
 @dataclass(slots=True)
-class Subscriptions:
+class MqttSubscriptions:
     """A `client`, with the QoS that each filter was `granted`, and those that were `refused`.
 
     `hang_ups` counts the connections that ended at each filter, asked for alone. It is 0 for
@@ -63,7 +63,7 @@ async def subscribed(
     filters: Collection[str],
     session: str | None = None,
     on_connect: Callable[[MqttConnection], None] = lambda _: None,
-) -> AsyncIterator[Subscriptions]:
+) -> AsyncIterator[MqttSubscriptions]:
     """A client that has every filter that the broker allows. A `session` is resumed.
 
     A filter at which the broker keeps hanging up counts as refused. Raises `BrokerError`.
@@ -73,7 +73,7 @@ async def subscribed(
         async with connect(broker, session, resume=session is not None) as client:
             on_connect(client)
             refused = {each for each, count in hang_ups.items() if count >= HANG_UPS}
-            held, suspects = Subscriptions(client, hang_ups, refused=refused), set(hang_ups)
+            held, suspects = MqttSubscriptions(client, hang_ups, refused=refused), set(hang_ups)
             try:
                 await held.add(set(filters) - suspects)
                 for each in sorted(suspects - refused):

@@ -6,7 +6,7 @@ import numpy as np
 
 from rigwatch.api import screen
 from rigwatch.core.samples import Array
-from rigwatch.papers.study import Figure
+from rigwatch.papers.study import PaperComparison
 
 TITLE = "78 effects (Kerschen et al., Table 1)"
 NOTE = (
@@ -27,16 +27,20 @@ def example(seed: int, samples: int = 101, mse: float = 0.003) -> tuple[dict[str
     return predictors, y + y.std() * (mse / 100) ** 0.5 * rng.normal(size=samples)
 
 
-def run(seed: int) -> Iterator[Figure]:
+def run(seed: int) -> Iterator[PaperComparison]:
     found = screen(*example(seed), interactions=True, burn_in=50, samples=100)
     rankings = found.visits, {each.terms: each.probability for each in found.models}
-    yield Figure("Top model", list(TRUE), *(list(max(r, key=r.__getitem__)) for r in rankings))
-    yield Figure("True model (%)", 52.0, *(100 * each.get(TRUE, 0) for each in rankings))
-    yield Figure("Its twin (%)", "not listed", *(100 * each.get(TWIN, 0) for each in rankings))
+    yield PaperComparison(
+        "Top model", list(TRUE), *(list(max(r, key=r.__getitem__)) for r in rankings)
+    )
+    yield PaperComparison("True model (%)", 52.0, *(100 * each.get(TRUE, 0) for each in rankings))
+    yield PaperComparison(
+        "Its twin (%)", "not listed", *(100 * each.get(TWIN, 0) for each in rankings)
+    )
     others = ([p for model, p in each.items() if model not in (TRUE, TWIN)] for each in rankings)
-    yield Figure("Next model (%)", 3.0, *(100 * max(each, default=0) for each in others))
+    yield PaperComparison("Next model (%)", 3.0, *(100 * max(each, default=0) for each in others))
     # Both fit the best model by least squares, so they agree wherever their best models do.
     agree = len({max(each, key=each.__getitem__) for each in rankings}) == 1
     for name, value in PUBLISHED.items():
         weight = found.coefficients.get(name)
-        yield Figure(f"Coefficient of {name}", value, weight if agree else None, weight)
+        yield PaperComparison(f"Coefficient of {name}", value, weight if agree else None, weight)

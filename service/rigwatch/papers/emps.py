@@ -17,7 +17,7 @@ from rigwatch.core.samples import Array, Block
 from rigwatch.core.settings import ModelSettings
 from rigwatch.core.stream.runs import runs_of
 from rigwatch.papers.measured import load
-from rigwatch.papers.study import Figure, nmse
+from rigwatch.papers.study import PaperComparison, nmse
 
 TRAINING, FIRST = (1600, 4610), (0, 3010)
 TITLE = "EMPS (Fuentes et al., Table 2)"
@@ -31,7 +31,7 @@ TABLE_2 = {"Force": (3.83, 20.8), "Acceleration": (16.5, 19.53)}
 REFERENCE = {"a": 95.1089, "v": 203.5034, "sgn(v)": 20.3935}
 
 
-def run(folder: Path | None) -> Iterator[Figure]:
+def run(folder: Path | None) -> Iterator[PaperComparison]:
     whole, pulses = load(folder, "DATA_EMPS.mat"), load(folder, "DATA_EMPS_PULSES.mat")
     training = whole.cut(*TRAINING)
     model = build_model(training.channels, ModelSettings())
@@ -52,14 +52,14 @@ def run(folder: Path | None) -> Iterator[Figure]:
                     (ours.predict(x, v, a).force, ours.terms["a"].value),
                 )
             ]
-            yield Figure(f"{target}, {use} (%)", published[i], *errors)
+            yield PaperComparison(f"{target}, {use} (%)", published[i], *errors)
 
     theirs = identify(training.channels, rate=training.rate, method="paper")
     terms = theirs.terms, ours.terms
-    yield Figure("Terms", "a, v, sgn(v), and more in v", *map(list, terms))
+    yield PaperComparison("Terms", "a, v, sgn(v), and more in v", *map(list, terms))
     for name, value in REFERENCE.items():
         found = (each[name].value if name in each else None for each in terms)
-        yield Figure(f"Coefficient of {name}", value, *found)
+        yield PaperComparison(f"Coefficient of {name}", value, *found)
 
     (x, v, _), (a, force, _) = records[1]
     first = whole.cut(*FIRST)
@@ -68,7 +68,7 @@ def run(folder: Path | None) -> Iterator[Figure]:
         nmse(force, each.predict(x, v, a).force) if each.identifiable else "cannot tell"
         for each in results
     ]
-    yield Figure("First 3.01 s: validation (%)", None, *verdicts)
+    yield PaperComparison("First 3.01 s: validation (%)", None, *verdicts)
 
 
 def _differenced(model: RigModel, block: Block) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ FILES: dict[str, tuple[dict[str, Any], int, str]] = {
 }
 
 
-class Missing(Exception):
+class MissingDataFile(Exception):
     """A file is not there. The message says where to get it."""
 
 
@@ -37,7 +37,7 @@ def load(folder: Path | None, name: str) -> Block:
                 )
             return first
     where = f"is not in {folder}" if folder else "is not bundled"
-    raise Missing(
+    raise MissingDataFile(
         f"{name} {where}. Download its data set from https://www.nonlinearbenchmark.org, "
         "unpack it, and give the folder with --data."
     )

@@ -11,7 +11,7 @@ Value = float | str | list[str] | None
 
 
 @dataclass(frozen=True)
-class Figure:
+class PaperComparison:
     """`paper` is by the published method and `default` by ours. None means that there is none."""
 
     name: str
@@ -24,12 +24,12 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Study:
+class PaperCaseStudy:
     """It has no figures if it was skipped, and `note` then says why."""
 
     title: str
     note: str
-    figures: list[Figure]
+    figures: list[PaperComparison]
 
     def to_json(self) -> Json:
         return {"skipped": not self.figures, **asdict(self)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from rigwatch.api import identify
 from rigwatch.core.models.equation import HYSTERESIS
-from rigwatch.papers.study import Figure
+from rigwatch.papers.study import PaperComparison
 from rigwatch_sim import Rig, Simulation, Sine, rigs
 
 TRIALS, NOISE = 10, 0.004
@@ -27,19 +27,19 @@ SYSTEMS = {
 }
 
 
-def run(seed: int) -> Iterator[Figure]:
+def run(seed: int) -> Iterator[PaperComparison]:
     quiet = []
     for name, (rig, location, published) in SYSTEMS.items():
         seeds = range(seed * TRIALS, (seed + 1) * TRIALS)
         exact, errors = np.array([_trial(rig, location, NOISE, each) for each in seeds]).T
         counts = (f"{count:.0f} of {TRIALS}" for count in exact.sum(axis=1))
-        yield Figure(f"{name}: exact terms", published, *counts)
-        yield Figure(f"{name}: error (%)", None, *np.median(errors, axis=1).tolist())
+        yield PaperComparison(f"{name}: exact terms", published, *counts)
+        yield PaperComparison(f"{name}: error (%)", None, *np.median(errors, axis=1).tolist())
         quiet.append(_trial(rig, location, NOISE / 100, seed))
     exact, errors = np.array(quiet).T
     counts = (f"{count:.0f} of {len(SYSTEMS)}" for count in exact.sum(axis=1))
-    yield Figure("Noise / 100: exact systems", None, *counts)
-    yield Figure("Noise / 100: worst error (%)", None, *errors.max(axis=1).tolist())
+    yield PaperComparison("Noise / 100: exact systems", None, *counts)
+    yield PaperComparison("Noise / 100: worst error (%)", None, *errors.max(axis=1).tolist())
 
 
 def _trial(rig: Rig, location: str, noise: float, seed: int) -> list[tuple[bool, float]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rigwatch.api import Screened, identify, screen
 from rigwatch.core.samples import Array
-from rigwatch.papers.study import Figure, nmse
+from rigwatch.papers.study import PaperComparison, nmse
 from rigwatch_sim import rigs, simulate
 
 TITLE = "Wire rope, simulated (Kerschen et al., Tables 4 and 5, Figure 9)"
@@ -39,7 +39,7 @@ def simulate_tests(seed: int) -> dict[int, dict[str, Array]]:
     return tests
 
 
-def run(seed: int) -> Iterator[Figure]:
+def run(seed: int) -> Iterator[PaperComparison]:
     tests = simulate_tests(seed)
     shaken = {n: {name: test[name] for name in ACCELEROMETERS} for n, test in tests.items()}
     fitted = [number for number in TESTS if number != HELD_OUT]
@@ -54,9 +54,11 @@ def run(seed: int) -> Iterator[Figure]:
     visited = sorted(theirs.visits.items(), key=lambda each: -each[1])
     models = ours.models()
     top = sorted(models[0].terms, key=lambda name: name != "x")  # In the paper's order.
-    yield Figure("Top model", list(TABLE_5), list(visited[0][0]), top)
-    yield Figure("Its probability (%)", 86.0, 100 * visited[0][1], 100 * models[0].probability)
-    yield Figure(
+    yield PaperComparison("Top model", list(TABLE_5), list(visited[0][0]), top)
+    yield PaperComparison(
+        "Its probability (%)", 86.0, 100 * visited[0][1], 100 * models[0].probability
+    )
+    yield PaperComparison(
         "Next model (%)",
         7.0,
         100 * max((share for _, share in visited[1:]), default=0),
@@ -64,20 +66,22 @@ def run(seed: int) -> Iterator[Figure]:
     )
     for name, value in TABLE_5.items():
         found = ours.terms[name].value if name in ours.terms else None
-        yield Figure(f"Coefficient of {name}", value, theirs.coefficients.get(name), found)
-    yield Figure("Exponent", 1.5, exponent, law.parameter_value if law else None)
+        yield PaperComparison(f"Coefficient of {name}", value, theirs.coefficients.get(name), found)
+    yield PaperComparison("Exponent", 1.5, exponent, law.parameter_value if law else None)
     for name, published, (x, v, force) in (
         ("training", 2.37, training),
         (f"Test {HELD_OUT}", 0.77, held_out),
     ):
         errors = _mse(x, v, force, exponent, theirs), nmse(force, ours.predict(x, v).force)
-        yield Figure(f"MSE, {name} (%)", published, *errors)
+        yield PaperComparison(f"MSE, {name} (%)", published, *errors)
     free_run = ours.validate(shaken[HELD_OUT], mass=TESTS[HELD_OUT][0]).simulation_nmse
-    yield Figure(f"MSE, free run of Test {HELD_OUT} (%)", None, None, free_run or "diverged")
+    yield PaperComparison(
+        f"MSE, free run of Test {HELD_OUT} (%)", None, None, free_run or "diverged"
+    )
     scan = {round(float(p), 1): float(error) for p, error in zip(*ours.scan(), strict=True)}
     for p in SHOWN:
         shape = {1.0: "a peak", 1.5: "the least"}.get(p)
-        yield Figure(f"Error at exponent {p:g} (%)", shape, curve[p], scan.get(p))
+        yield PaperComparison(f"Error at exponent {p:g} (%)", shape, curve[p], scan.get(p))
 
 
 def _pooled(tests: Mapping[int, Test], numbers: list[int]) -> tuple[Array, Array, Array]:

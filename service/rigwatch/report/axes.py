@@ -4,12 +4,12 @@ import numpy as np
 
 from rigwatch.core.models.equation import Equation
 from rigwatch.core.models.terms import OFFSET
-from rigwatch.core.models.unit_system import Conversion
+from rigwatch.core.models.unit_system import SiConversion
 from rigwatch.core.samples import MOTIONS
-from rigwatch.report.page import Plot
+from rigwatch.report.page import ReportPlot
 
 
-def with_si_axes(plot: Plot, equation: Equation) -> Plot:
+def with_si_axes(plot: ReportPlot, equation: Equation) -> ReportPlot:
     """Convert in place each axis whose title is a quantity of the equation, and add its unit."""
     conversions, figure = _conversions(equation), plot.figure
     for letter in "xy":
@@ -29,7 +29,7 @@ def with_si_axes(plot: Plot, equation: Equation) -> Plot:
     return plot
 
 
-def _conversions(equation: Equation) -> dict[str, Conversion]:
+def _conversions(equation: Equation) -> dict[str, SiConversion]:
     if not (units := equation.units) or not equation.is_convertible:
         return {}
     motions = {quantity: units.motion(quantity) for quantity in MOTIONS}

@@ -10,12 +10,12 @@ from rigwatch.core.analyses.equation.prediction.link_force import LinkForce, lin
 from rigwatch.core.analyses.equation.selection.identify import Identification, LinkIdentification
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import MOTIONS, quantity_of
-from rigwatch.report.page import PALE, Plot, figure, line, log_axis
+from rigwatch.report.page import PALE, ReportPlot, figure, line, log_axis
 
 POINTS = 12
 
 
-def characteristic_plots(whole: Identification, found: LinkIdentification) -> dict[str, Plot]:
+def characteristic_plots(whole: Identification, found: LinkIdentification) -> dict[str, ReportPlot]:
     """Those that this link has, by their names in the Python API."""
     if found.link.is_law:
         return {}
@@ -31,7 +31,7 @@ def characteristic_plots(whole: Identification, found: LinkIdentification) -> di
             span = [0.9 * np.nanmin(curve.frequency), 1.1 * np.nanmax(curve.frequency)]
             plot = figure("frequency (Hz)", _amplitude(link), trace, xaxis_range=span)
             note = "The frequency of a free vibration, over the amplitudes that were recorded."
-            plots["backbone"] = Plot("Backbone", note, plot)
+            plots["backbone"] = ReportPlot("Backbone", note, plot)
     return plots | {"energy_loss": _energy_loss(link)}
 
 
@@ -40,7 +40,7 @@ def _amplitude(link: LinkForce) -> str:
     return f"amplitude ({units.length_unit})" if units else "amplitude"
 
 
-def _frequency_response(whole: Identification, link: LinkForce) -> Plot:
+def _frequency_response(whole: Identification, link: LinkForce) -> ReportPlot:
     found = frequency_response(whole, link.found.link.level)
     if len(found.frequency) < 2:
         raise InputError("the drive excites too few frequencies")
@@ -58,10 +58,10 @@ def _frequency_response(whole: Identification, link: LinkForce) -> Plot:
         **log_axis(np.r_[measured, modelled]),
     )
     note = f"{found.response} over {found.drive}. The equation is linearised at this amplitude."
-    return Plot("Frequency response", note, plot)
+    return ReportPlot("Frequency response", note, plot)
 
 
-def _energy_loss(link: LinkForce) -> Plot:
+def _energy_loss(link: LinkForce) -> ReportPlot:
     amplitudes, frequency = link.amplitudes(POINTS), link.typical_frequency
     energies = np.array([steady_loop(link, each, frequency).energy for each in amplitudes])
     units = link.found.equation.units
@@ -69,4 +69,4 @@ def _energy_loss(link: LinkForce) -> Plot:
     unit = "" if not units else " (J)" if units.force_unit else " (per unit mass)"
     plot = figure(_amplitude(link), f"energy{unit}", line(amplitudes, energies, ""))
     note = f"In steady harmonic motion at {frequency:.3g} Hz, the recording's mean frequency."
-    return Plot("Energy lost in a cycle", note, plot)
+    return ReportPlot("Energy lost in a cycle", note, plot)

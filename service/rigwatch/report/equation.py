@@ -7,7 +7,15 @@ from rigwatch.core.analyses.equation.selection.identify import Identification, L
 from rigwatch.core.analyses.modal.identification import ModalResult
 from rigwatch.report.characteristics import characteristic_plots
 from rigwatch.report.modes import modal_section
-from rigwatch.report.page import LAW_SYMBOLS, SYMBOLS, Section, Table, render, term_label, typeset
+from rigwatch.report.page import (
+    LAW_SYMBOLS,
+    SYMBOLS,
+    ReportSection,
+    ReportTable,
+    render,
+    term_label,
+    typeset,
+)
 from rigwatch.report.plots import free_run_plots, plots_of
 
 Identified = tuple[str, Identification | ModalResult, Validation | None]
@@ -22,18 +30,18 @@ def equation_page(results: Sequence[Identified], validated_on: str = "") -> str:
             continue
         warnings = [("Cannot tell", f"{found.reason}.")] if found.reason else []
         warnings += [("Warning", f"{each}.") for each in found.warnings]
-        sections.append(Section(name if len(results) > 1 else "", warnings=warnings))
+        sections.append(ReportSection(name if len(results) > 1 else "", warnings=warnings))
         for each in found.links:
             place = f"Location {each.link.location}" * (len(found.links) > 1)
             equations = [(_caption(found, each), typeset(each.equation))]
             plots = list((plots_of(each) | characteristic_plots(found, each)).values())
             sections.append(
-                Section(place, equations, tables=list(_tables(found, each)), plots=plots)
+                ReportSection(place, equations, tables=list(_tables(found, each)), plots=plots)
             )
         if validation:
             plots = list(free_run_plots(validation._run)) if validation._run else []
             sections.append(
-                Section(
+                ReportSection(
                     f"Validation on {validated_on or 'other data'}",
                     notes=[str(validation)],
                     plots=plots,
@@ -54,7 +62,7 @@ def _caption(whole: Identification, found: LinkIdentification) -> str:
     return caption
 
 
-def _tables(whole: Identification, found: LinkIdentification) -> Iterator[Table]:
+def _tables(whole: Identification, found: LinkIdentification) -> Iterator[ReportTable]:
     rows, equation = [], found.equation.in_si()
     units = equation.units if equation.is_convertible else None
     for name, term in equation.terms.items():
@@ -67,7 +75,7 @@ def _tables(whole: Identification, found: LinkIdentification) -> Iterator[Table]
             digits = 3 if key == "exponent" else 4  # As many as the equation above the table has.
             rows.append(["", f"its {key}", f"{value:.{digits}g}{unit}", _interval(std), ""])
     header = ["Term", "Meaning", "Value", "95%", "Probability" * bool(found.probabilities)]
-    yield Table("Coefficients", whole.units_note, header, rows)
+    yield ReportTable("Coefficients", whole.units_note, header, rows)
     if found.ranked:
         models = [
             [", ".join(map(term_label, m.terms)) or "none", f"{m.probability:.1%}"]
@@ -75,7 +83,7 @@ def _tables(whole: Identification, found: LinkIdentification) -> Iterator[Table]
         ]
         note = "The sets of terms that the screening visited, apart from the mass."
         note += " No other was probable enough to be visited." * (len(models) == 1)
-        yield Table("Ranked models", note, ["Terms", "Probability"], models)
+        yield ReportTable("Ranked models", note, ["Terms", "Probability"], models)
 
 
 def _interval(std: float) -> str:

@@ -16,9 +16,9 @@ from rigwatch.report.page import (
     MUTED,
     PALE,
     WARNING,
-    Plot,
-    Section,
-    Table,
+    ReportPlot,
+    ReportSection,
+    ReportTable,
     band,
     figure,
     line,
@@ -28,12 +28,12 @@ SHAPES_IN_PLOT = 5
 _COLOURS = (ACCENT, WARNING, INK, "#4f8a5b", "#8a4f7d")
 
 
-def modal_section(title: str, found: ModalResult) -> Section:
+def modal_section(title: str, found: ModalResult) -> ReportSection:
     """The part of `identify`'s page for one result."""
     warnings = [("Cannot tell", f"{found.reason}.")] if found.reason else []
     warnings += [("Warning", f"{each}.") for each in found.warnings]
     tones = ", ".join(f"{each.frequency:.5g}" for each in found.tones)
-    return Section(
+    return ReportSection(
         title,
         warnings=warnings,
         notes=[f"Steady tones, which were subtracted: {tones} Hz."] * bool(tones),
@@ -42,7 +42,7 @@ def modal_section(title: str, found: ModalResult) -> Section:
     )
 
 
-def modal_plots(found: ModalResult) -> dict[str, Plot]:
+def modal_plots(found: ModalResult) -> dict[str, ReportPlot]:
     """The plots of one result, by their names in the Python API."""
     plots = {"stabilisation": _stabilisation(found, found.diagram)} if found.diagram else {}
     for index, plot in enumerate(shape_plots(found.modes)):
@@ -50,7 +50,7 @@ def modal_plots(found: ModalResult) -> dict[str, Plot]:
     return plots
 
 
-def mode_table(title: str, modes: Sequence[Mode]) -> Table:
+def mode_table(title: str, modes: Sequence[Mode]) -> ReportTable:
     def cell(value: float | None, std: float | None, form: str) -> str:
         interval = "" if std is None else f" ±\u00a0{1.96 * std:.2g}"
         return "" if value is None else f"{value:{form}}{interval}"
@@ -68,10 +68,10 @@ def mode_table(title: str, modes: Sequence[Mode]) -> Table:
         for rank, mode in enumerate(modes, 1)
     ]
     note = "With the 95% interval of one record's estimate."
-    return Table(title, note, ["Mode", "Frequency (Hz)", "Damping (%)"], rows)
+    return ReportTable(title, note, ["Mode", "Frequency (Hz)", "Damping (%)"], rows)
 
 
-def shape_plots(modes: Sequence[Mode]) -> Iterator[Plot]:
+def shape_plots(modes: Sequence[Mode]) -> Iterator[ReportPlot]:
     """The shapes, a few to a plot, with the first channel at the bottom."""
     shaped = [(mode.number or rank, mode) for rank, mode in enumerate(modes, 1) if mode.shape]
     for first in range(0, len(shaped), SHAPES_IN_PLOT):
@@ -91,10 +91,10 @@ def shape_plots(modes: Sequence[Mode]) -> Iterator[Plot]:
         ]
         plot = figure("relative displacement", "channel", *traces, showlegend=True, height=340)
         plot.update_layout(xaxis_range=[-1.1, 1.1], yaxis_type="category")
-        yield Plot("Mode shapes", "Each is scaled so that its largest entry is 1.", plot)
+        yield ReportPlot("Mode shapes", "Each is scaled so that its largest entry is 1.", plot)
 
 
-def _stabilisation(found: ModalResult, diagram: StabilisationDiagram) -> Plot:
+def _stabilisation(found: ModalResult, diagram: StabilisationDiagram) -> ReportPlot:
     traces = [
         line(diagram.frequencies, values, "singular values", PALE if rank else MUTED).update(
             showlegend=not rank, legendgroup="spectrum"
@@ -120,7 +120,7 @@ def _stabilisation(found: ModalResult, diagram: StabilisationDiagram) -> Plot:
         "A mode is a pole that stays put as the model's order rises. Behind the poles are the"
         " largest singular values of the spectral density matrix."
     )
-    return Plot(
+    return ReportPlot(
         "Stabilisation diagram",
         note + " Dotted lines are tones." * bool(found.tones),
         plot,
@@ -130,7 +130,7 @@ def _stabilisation(found: ModalResult, diagram: StabilisationDiagram) -> Plot:
 
 def frequency_plots(
     windows: Sequence[WindowEvent], baseline: BaselineEvent | None, time: Array, axis: str
-) -> Iterator[tuple[Plot, Plot | None]]:
+) -> Iterator[tuple[ReportPlot, ReportPlot | None]]:
     """Each watched mode against time and, if there is one, against temperature."""
     temperature = np.array([each.temperature for each in windows], float)
     is_changed = np.array([each.status == "changed" for each in windows])
@@ -151,7 +151,7 @@ def frequency_plots(
             _dots(time, values, "found", ACCENT),
         )
         title = f"Mode {usual.number}"
-        first = Plot(title, f"Near {usual.frequency:.4g} Hz.", over_time)
+        first = ReportPlot(title, f"Near {usual.frequency:.4g} Hz.", over_time)
         if not np.isfinite(temperature).any():
             yield first, None
             continue
@@ -165,7 +165,7 @@ def frequency_plots(
         note = "A change of the structure leaves the curve; the weather moves along it."
         yield (
             first,
-            Plot(f"{title} against temperature", note, figure("temperature", "Hz", *traces)),
+            ReportPlot(f"{title} against temperature", note, figure("temperature", "Hz", *traces)),
         )
 
 

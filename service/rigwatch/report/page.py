@@ -23,7 +23,7 @@ LAW_SYMBOLS = "z is the hysteretic force, and v velocity"
 
 
 @dataclass(frozen=True)
-class Plot:
+class ReportPlot:
     title: str
     note: str
     figure: go.Figure
@@ -37,7 +37,7 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     note: str
     header: Sequence[str]
@@ -46,16 +46,16 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     equations: Sequence[tuple[str, str]] = ()  # each with its caption
     warnings: Sequence[tuple[str, str]] = ()  # each after its label
     notes: Sequence[str] = ()
-    tables: Sequence[Table] = ()
-    plots: Sequence[Plot] = ()
+    tables: Sequence[ReportTable] = ()
+    plots: Sequence[ReportPlot] = ()
 
 
-def render(title: str, sections: Sequence[Section]) -> str:
+def render(title: str, sections: Sequence[ReportSection]) -> str:
     """One HTML page that needs no network."""
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True).from_string(source)

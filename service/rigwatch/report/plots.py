@@ -19,7 +19,7 @@ from rigwatch.report.page import (
     MUTED,
     PALE,
     WARNING,
-    Plot,
+    ReportPlot,
     band,
     figure,
     line,
@@ -33,7 +33,7 @@ MOST_BARS = 12
 _DOTS = {"color": WARNING, "size": 3.5}
 
 
-def plots_of(found: LinkIdentification) -> dict[str, Plot]:
+def plots_of(found: LinkIdentification) -> dict[str, ReportPlot]:
     """The plots of one link, by their names in the Python API."""
     link, rows = found.link, found.rows
     loop = np.vstack([found.motion[0], rows[link.load], found.fit.values @ rows])
@@ -65,7 +65,7 @@ def plots_of(found: LinkIdentification) -> dict[str, Plot]:
     return {name: with_si_axes(plot, found.equation) for name, plot in plots.items()}
 
 
-def loop_plot(loops: Mapping[str, Array], where: str = "") -> Plot:
+def loop_plot(loops: Mapping[str, Array], where: str = "") -> ReportPlot:
     """Each loop is x, the measured force and the modelled one. The last is drawn in colour."""
     traces = []
     for number, (when, (x, measured, modelled)) in enumerate(loops.items(), 1):
@@ -76,10 +76,10 @@ def loop_plot(loops: Mapping[str, Array], where: str = "") -> Plot:
             line(x, modelled, f"modelled {when}", colour, width=1),
         ]
     note = "The force less the inertia, as the fit saw it after smoothing."
-    return Plot(f"Force against displacement{where}", note, figure("x", "force", *traces))
+    return ReportPlot(f"Force against displacement{where}", note, figure("x", "force", *traces))
 
 
-def free_run_plots(run: FreeRun) -> Iterator[Plot]:
+def free_run_plots(run: FreeRun) -> Iterator[ReportPlot]:
     """A plot for each mass, with a band from posterior draws."""
     rng, simulated = np.random.default_rng(0), run.simulated()
     # An odd step, since a drive's period is often a power of two in samples.
@@ -101,7 +101,7 @@ def free_run_plots(run: FreeRun) -> Iterator[Plot]:
         title = "Free run" + f" of mass {number}" * (len(simulated) > 1)
         note = f"From the drive alone. The band is from {DRAWS} posterior draws."
         yield with_si_axes(
-            Plot(title, note, plot, wide=True), run.integrator.found.links[0].equation
+            ReportPlot(title, note, plot, wide=True), run.integrator.found.links[0].equation
         )
 
 
@@ -112,25 +112,25 @@ def _bars(names: Sequence[str], heights: Array, axis: str, **bar: Any) -> go.Fig
     return figure("", axis, bars, xaxis_type="category", bargap=0.4)
 
 
-def _contributions(found: LinkIdentification, force: str) -> Plot:
+def _contributions(found: LinkIdentification, force: str) -> ReportPlot:
     names = list(found.equation.terms)
     columns = [found.link.index[name] for name in names]
     sizes = np.sqrt(np.mean(found.rows[columns] ** 2, axis=1))
     errors = {"array": 1.96 * found.fit.stds[columns] * sizes, "color": WARNING, "width": 10}
     note = "Each coefficient times its term's root mean square, with its 95% interval."
     plot = _bars(names, found.fit.values[columns] * sizes, force, error_y=errors)
-    return Plot("Each term's share of the force", note, plot)
+    return ReportPlot("Each term's share of the force", note, plot)
 
 
-def _probabilities(found: LinkIdentification) -> Plot:
+def _probabilities(found: LinkIdentification) -> ReportPlot:
     chances = found.probabilities
     names = sorted(chances, key=lambda name: -chances[name])[:MOST_BARS]
     plot = _bars(names, np.array([chances[name] for name in names]), "probability")
     note = f"The likeliest {len(names)} of {len(chances)} candidates."
-    return Plot("Term probabilities", note, plot.update_layout(yaxis_range=[0, 1.02]))
+    return ReportPlot("Term probabilities", note, plot.update_layout(yaxis_range=[0, 1.02]))
 
 
-def _fit(found: LinkIdentification, measured: Array, predicted: Array, force: str) -> Plot:
+def _fit(found: LinkIdentification, measured: Array, predicted: Array, force: str) -> ReportPlot:
     """The predictive mean and spread of Fuentes' eq. 19 and 20."""
     chosen = found.rows[found.fit.columns]
     variance = np.einsum("in,ij,jn->n", chosen, found.fit.covariance, chosen)
@@ -145,10 +145,10 @@ def _fit(found: LinkIdentification, measured: Array, predicted: Array, force: st
         xaxis_range=[0, time[:FIRST_ROWS][-1]],
     )
     note = "Both are as the fit saw them, after any smoothing. Double-click for more time."
-    return Plot("Measured and predicted", note, plot, wide=True)
+    return ReportPlot("Measured and predicted", note, plot, wide=True)
 
 
-def _restoring(found: LinkIdentification, axis: int, measured: Array, fitted: Array) -> Plot:
+def _restoring(found: LinkIdentification, axis: int, measured: Array, fitted: Array) -> ReportPlot:
     """Against x (`axis` 0) or v, once the terms that do not depend on it are taken out."""
     symbol, quantity = (("x", "displacement"), ("v", "velocity"))[axis]
     here = np.vstack([found.motion, np.ones(found.motion.shape[1])])
@@ -175,10 +175,10 @@ def _restoring(found: LinkIdentification, axis: int, measured: Array, fitted: Ar
     ]
     plot = figure(f"{quantity} {symbol}", "force", *traces, legend_itemsizing="constant")
     note = f"The force, less the inertia and the terms that do not depend on {symbol}."
-    return Plot(f"Restoring force against {quantity}", note, plot)
+    return ReportPlot(f"Restoring force against {quantity}", note, plot)
 
 
-def _phase_portrait(found: LinkIdentification) -> Plot:
+def _phase_portrait(found: LinkIdentification) -> ReportPlot:
     x, v = found.motion
     # Rows are few to a cycle. Raw samples are many, and too noisy for a spline.
     if found.probabilities:
@@ -186,10 +186,12 @@ def _phase_portrait(found: LinkIdentification) -> Plot:
     else:
         trace = line(x, v, "", width=0.7)
     note = "The first of the states on which the equation rests."
-    return Plot("Phase portrait", note, figure("displacement x", "velocity v", trace))
+    return ReportPlot("Phase portrait", note, figure("displacement x", "velocity v", trace))
 
 
-def _residual(found: LinkIdentification, measured: Array, predicted: Array, force: str) -> Plot:
+def _residual(
+    found: LinkIdentification, measured: Array, predicted: Array, force: str
+) -> ReportPlot:
     whole, left = (spectrum_of([each], found.row_rate) for each in (measured, measured - predicted))
     plot = figure(
         "frequency (Hz)",
@@ -199,10 +201,10 @@ def _residual(found: LinkIdentification, measured: Array, predicted: Array, forc
         **log_axis(np.r_[whole.power, left.power]),
     )
     note = "A peak in the residual points to a mode or a term that is missing."
-    return Plot("Residual spectrum", note, plot)
+    return ReportPlot("Residual spectrum", note, plot)
 
 
-def _scans(found: LinkIdentification) -> Iterator[tuple[str, Plot]]:
+def _scans(found: LinkIdentification) -> Iterator[tuple[str, ReportPlot]]:
     # Two terms may share a parameter's name. The one in the equation comes last, and keeps it.
     for name, scan in sorted(found.scans.items(), key=lambda each: each[0] in found.equation.terms):
         parameter = found.link.terms[found.link.index[name]].parameters[0].name
@@ -212,4 +214,4 @@ def _scans(found: LinkIdentification) -> Iterator[tuple[str, Plot]]:
         if name in found.equation.terms:
             plot.add_vline(scan.best.values[0], line={"color": WARNING, "dash": "dot"})
             note = f"The scan for {name}. The dotted line is the best {parameter}."
-        yield parameter, Plot(f"Error against {parameter}", note, plot)
+        yield parameter, ReportPlot(f"Error against {parameter}", note, plot)

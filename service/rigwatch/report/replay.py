@@ -26,9 +26,9 @@ from rigwatch.report.page import (
     PALE,
     SYMBOLS,
     WARNING,
-    Plot,
-    Section,
-    Table,
+    ReportPlot,
+    ReportSection,
+    ReportTable,
     band,
     figure,
     line,
@@ -63,7 +63,7 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
     reasons = Counter(w.reason for w in windows if w.status in ("low_excitation", "bad_data"))
     warnings = [("Warning", each) for each in baseline.warnings] if baseline else []
     warnings += [(f"{n} windows not judged", f"{why}.") for why, n in reasons.most_common(3) if why]
-    section = Section(
+    section = ReportSection(
         "",
         equations=[
             (_caption(at, history.several), typeset(_as_in_alerts(each)))
@@ -82,12 +82,14 @@ def replay_page(name: str, events: Sequence[Event]) -> str:
     )
     if not (baseline and baseline.modes):
         return render(name, [section])
-    modes = Section(
+    modes = ReportSection(
         "The baseline",
         tables=[mode_table("Modes", baseline.modes)],
         plots=list(shape_plots(baseline.modes)),
     )
-    return render(name, [section, Section("Frequencies", plots=list(history.frequencies())), modes])
+    return render(
+        name, [section, ReportSection("Frequencies", plots=list(history.frequencies())), modes]
+    )
 
 
 class _ReplayPlots:
@@ -111,18 +113,18 @@ class _ReplayPlots:
         first, last = (self._moment(each.time) for each in (self.every[0], self.every[-1]))
         return f"from {first} to {last} {'UTC' if self.zero else 's'}"
 
-    def alert_table(self) -> Table:
+    def alert_table(self) -> ReportTable:
         if not self.alerts:
-            return Table("Alerts", "None.", [], [], wide=True)
+            return ReportTable("Alerts", "None.", [], [], wide=True)
         rows = [
             [self._moment(a.time), self._moment(a.since), a.state, a.severity, a.message]
             for a in self.alerts
         ]
         note = f"Sample times, in {'UTC' if self.zero else 'seconds'}. The plots shade each alert."
         header = ["Time", "Since", "State", "Severity", "Message"]
-        return Table("Alerts", note, header, rows, wide=True)
+        return ReportTable("Alerts", note, header, rows, wide=True)
 
-    def status(self) -> Plot:
+    def status(self) -> ReportPlot:
         """A strip, in which each window's status lasts until the next window."""
         times = np.array([each.time for each in self.every]) - self.zero
         statuses = np.array([each.status for each in self.every])
@@ -146,9 +148,9 @@ class _ReplayPlots:
         )
         if self.zero:
             to_dates(strip, self.zero)
-        return Plot("Status", "", strip.update_yaxes(visible=False), wide=True)
+        return ReportPlot("Status", "", strip.update_yaxes(visible=False), wide=True)
 
-    def loops(self) -> Iterator[Plot]:
+    def loops(self) -> Iterator[ReportPlot]:
         """The widest of the last few judged windows, beside the baseline's loop."""
         judged = [each for each in self.every if each.status in ("healthy", "changed")]
         for at, usual in (self.baseline.equations if self.baseline else {}).items():
@@ -158,7 +160,7 @@ class _ReplayPlots:
                 loops = {"at the baseline": loop_of(usual), "at the end": loop_of(now)}
                 yield loop_plot(loops, f" at {at}" * self.several)
 
-    def coefficients(self) -> Iterator[Plot]:
+    def coefficients(self) -> Iterator[ReportPlot]:
         """The terms that are in the baseline, in an alert, or in many windows."""
         seen = Counter(
             (at, name) for w in self.windows for at, e in w.equations.items() for name in e.terms
@@ -171,29 +173,29 @@ class _ReplayPlots:
             if seen[at, name] >= COMMON * len(self.windows) or (at, name) in wanted:
                 yield from self._term(at, name)
 
-    def frequencies(self) -> Iterator[Plot]:
+    def frequencies(self) -> Iterator[ReportPlot]:
         pairs = frequency_plots(self.windows, self.baseline, self.time, self.axis)
         for over_time, over_temperature in pairs:
             self._shade(over_time.figure, [a for a in self.alerts if a.kind == "modal_change"])
             yield from filter(None, (over_time, over_temperature))
 
-    def error(self) -> Iterator[Plot]:
+    def error(self) -> Iterator[ReportPlot]:
         """The greatest of each band and of all locations, so that thinning hides no poor fit."""
         errors = [v.high for series, v in self.series.items() if series.kind == "fit_error"]
         if errors:
             worst = np.fmax.reduce(errors)
             plot = figure(self.axis, "NMSE (%)", line(self.band_time, worst, ""), **log_axis(worst))
             self._shade(plot, [each for each in self.alerts if not each.term])
-            yield Plot("Fit error", "The share of the force that each equation leaves.", plot)
+            yield ReportPlot("Fit error", "The share of the force that each equation leaves.", plot)
 
-    def temperature(self) -> Iterator[Plot]:
+    def temperature(self) -> Iterator[ReportPlot]:
         for series, values in self.series.items():
             if series.kind == "temperature":
                 plot = figure(self.axis, "", line(self.band_time, values.value, ""))
                 self._shade(plot, [])
-                yield Plot("Temperature", "The mean of each window.", plot)
+                yield ReportPlot("Temperature", "The mean of each window.", plot)
 
-    def _term(self, at: str, name: str) -> Iterator[Plot]:
+    def _term(self, at: str, name: str) -> Iterator[ReportPlot]:
         """Its coefficient, which is 0 in a window that lacks the term, and its parameters."""
         fitted = np.array([at in each.equations for each in self.windows])
         found = [
@@ -215,7 +217,7 @@ class _ReplayPlots:
         )
         units = equation.units if equation.is_convertible else None
         plot.update_yaxes(title_text=equation.conversion(name).suffix.strip() if units else "")
-        yield Plot(title, meaning, plot)
+        yield ReportPlot(title, meaning, plot)
 
         for parameter in next((each.parameters for each in found if each), {}):
             unknown = np.nan, np.nan
@@ -228,7 +230,7 @@ class _ReplayPlots:
             own = [each for each in alerts if each.parameter == parameter]
             plot = self._track(values, stds, expected, np.nan, own)
             plot.update_yaxes(title_text=units.parameter(name, parameter).suffix if units else "")
-            yield Plot(f"The {parameter} of {title}", meaning, plot)
+            yield ReportPlot(f"The {parameter} of {title}", meaning, plot)
 
     def _track(
         self, values: Array, stds: Array, expected: Array, least: float, alerts: list[AlertEvent]

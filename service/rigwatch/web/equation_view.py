@@ -8,7 +8,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.models.equation import Equation, Json, is_law, loop_of
 from rigwatch.core.models.terms import has_memory
 from rigwatch.history.protocol import HistoryRange
-from rigwatch.history.series import Series, fit_error_at, readings_of
+from rigwatch.history.series import HistorySeriesName, fit_error_at, readings_of
 from rigwatch.web.fleet import RigDetail
 
 CURVE_POINTS = 101
@@ -42,7 +42,7 @@ def _terms(rig: RigDetail, recent: HistoryRange) -> Json:
     events = rig.baseline, rig.summary.latest
     named = [series for event in events if event for series in readings_of(event.to_json())]
 
-    def column(series: Series, name: str) -> list[float | None]:
+    def column(series: HistorySeriesName, name: str) -> list[float | None]:
         if series in values:
             figures = getattr(values[series], name)
             if name != "probability":

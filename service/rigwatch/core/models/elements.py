@@ -25,7 +25,7 @@ class LinkState(NamedTuple):
     z: Array
 
 
-class Factor(NamedTuple):
+class PowerFactor(NamedTuple):
     """s^power, times sgn(s) if `signed`: so |s| is the signed first power."""
 
     power: int = 0
@@ -74,7 +74,7 @@ class Element(Protocol):
     cost: float = 0.0
     parents: tuple[str, ...] = ()
     parameters: tuple[Parameter, ...] = ()
-    factors: tuple[Factor, Factor, Factor] | None = None
+    factors: tuple[PowerFactor, PowerFactor, PowerFactor] | None = None
     follows: str | None = None
     is_dissipative: bool = False
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rigwatch.core.models.elements import LinkState, Values
 from rigwatch.core.models.terms import INERTIA, term_named
-from rigwatch.core.models.unit_system import Conversion, UnitSystem
+from rigwatch.core.models.unit_system import SiConversion, UnitSystem
 from rigwatch.core.samples import Array
 
 Json = dict[str, Any]
@@ -106,10 +106,10 @@ class Equation:
         """Whether every term can be given in SI, which sin(x) of x in mm cannot."""
         return self.units is not None and all(map(self.conversion, self.terms))
 
-    def conversion(self, term: str) -> Conversion:
+    def conversion(self, term: str) -> SiConversion:
         """From a term's coefficient to SI. It is false if the unit is unknown."""
         if not self.units:
-            return Conversion()
+            return SiConversion()
         values = parameter_values(self.terms[term]) if term in self.terms else ()
         return self.units.coefficient(term, values, is_law(self.location))
 

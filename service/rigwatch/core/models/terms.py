@@ -9,8 +9,8 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.models.elements import (
     Dimension,
     Element,
-    Factor,
     LinkState,
+    PowerFactor,
     StatefulElement,
     Values,
 )
@@ -34,11 +34,11 @@ class ProductTerm(Element):
     meaning: str
     cost: float
     parents: tuple[str, ...]
-    factors: tuple[Factor, Factor, Factor]
+    factors: tuple[PowerFactor, PowerFactor, PowerFactor]
 
     def __post_init__(self) -> None:
         x, v, z = self.factors
-        self.is_dissipative = x == z == Factor() and (v.power + v.signed) % 2 == 1
+        self.is_dissipative = x == z == PowerFactor() and (v.power + v.signed) % 2 == 1
 
     def evaluate(self, state: LinkState, values: Values = ()) -> Array:
         product = np.ones_like(state.x)
@@ -72,7 +72,7 @@ def _product(name: str, meaning: str, cost: float, *parents: str) -> Element:
         symbol, power = base.removeprefix("sgn").strip("(|)"), int(exponent or 1)
         powers[symbol] += 0 if base.startswith("sgn") else power
         signs[symbol] += power if base != symbol else 0
-    x, v, z = (Factor(powers[symbol], signs[symbol] % 2 == 1) for symbol in "xvz")
+    x, v, z = (PowerFactor(powers[symbol], signs[symbol] % 2 == 1) for symbol in "xvz")
     return ProductTerm(name, meaning, cost, parents, (x, v, z))
 
 

@@ -17,7 +17,7 @@ _MASS_UNITS = {"N s^2/m": "kg", "N m s^2/rad": "kg m^2"}
 
 
 @dataclass(frozen=True, slots=True)
-class Conversion:
+class SiConversion:
     """A value times `factor` is in the SI `unit`. The default stands for an unknown unit."""
 
     factor: float = 1.0
@@ -83,28 +83,28 @@ class UnitSystem:
         """The SI units that the equation is shown in."""
         return f"{self.force_unit or 'per unit mass'}, {self.length_unit}, s"
 
-    def coefficient(self, term: str, values: Values = (), in_law: bool = False) -> Conversion:
+    def coefficient(self, term: str, values: Values = (), in_law: bool = False) -> SiConversion:
         """For a term whose parameters have these `values`, in a link or in a hysteresis law."""
         dimension = self._dimension(term, values)
         if dimension is None:
-            return Conversion()
+            return SiConversion()
         length, time, force = dimension
         subject = self.hysteretic_force if in_law else self.force
         factor = subject / (self.length**length * self.hysteretic_force**force)
-        return Conversion(factor, self._spell(Dimension(-length, -time - in_law, 1 - force)))
+        return SiConversion(factor, self._spell(Dimension(-length, -time - in_law, 1 - force)))
 
-    def parameter(self, term: str, name: str) -> Conversion:
+    def parameter(self, term: str, name: str) -> SiConversion:
         """For a term's nonlinear parameter, such as its gap."""
         (length, _, force) = dimension = next(
             each.dimension for each in term_named(term).parameters if each.name == name
         )
-        return Conversion(
+        return SiConversion(
             self.length**length * self.hysteretic_force**force, self._spell(dimension)
         )
 
-    def motion(self, quantity: str) -> Conversion:
+    def motion(self, quantity: str) -> SiConversion:
         """For a displacement, a velocity or an acceleration."""
-        return Conversion(self.length, self._spell(Dimension(1, -MOTIONS.index(quantity))))
+        return SiConversion(self.length, self._spell(Dimension(1, -MOTIONS.index(quantity))))
 
     def _dimension(self, term: str, values: Values) -> Dimension | None:
         if term == INERTIA:

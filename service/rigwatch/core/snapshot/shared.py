@@ -3,10 +3,10 @@
 from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.models.modes import Mode, Tone
-from rigwatch.core.models.unit_system import Conversion, UnitSystem
+from rigwatch.core.models.unit_system import SiConversion, UnitSystem
 from rigwatch.core.snapshot.format import Fields, RecordSchema, Schema, migration
 from rigwatch.core.stream.statistics import ChannelStatistics
-from rigwatch.core.tracking.episodes import Episode, FindingTrack, FindingTracker
+from rigwatch.core.tracking.episodes import FaultEpisode, FindingTrack, FindingTracker
 from rigwatch.core.tracking.findings import Finding
 from rigwatch.core.tracking.persistence import PersistenceFilter
 from rigwatch.core.tracking.training import TrainingWindow
@@ -40,7 +40,7 @@ SHARED: Schema = {
         {1: migration(units=None, stuck=None, _loop=b"")},
     ),
     UnitSystem: RecordSchema("length force hysteretic_force length_unit force_unit"),
-    Conversion: RecordSchema("factor unit"),
+    SiConversion: RecordSchema("factor unit"),
     Coefficient: RecordSchema(
         "value std probability baseline parameter parameter_value parameter_std other_parameters",
         {1: migration(other_parameters=[])},
@@ -57,5 +57,5 @@ SHARED: Schema = {
     ),
     FindingTracker: RecordSchema("tracks"),
     FindingTrack: RecordSchema("episodes lasted quiet anchor steady recurs reported"),
-    Episode: RecordSchema("finding pause brief"),
+    FaultEpisode: RecordSchema("finding pause brief"),
 }

@@ -25,7 +25,7 @@ RECURS = " It comes and goes."
 
 
 @dataclass
-class Episode:
+class FaultEpisode:
     """One occurrence of a fault, `pause` hops after the last. A `brief` one raises no
     alert alone.
     """
@@ -43,7 +43,7 @@ class FindingTrack:
     has stayed near `anchor`.
     """
 
-    episodes: list[Episode] = field(default_factory=list)
+    episodes: list[FaultEpisode] = field(default_factory=list)
     lasted: int = 0
     quiet: int = 0
     anchor: float = 0.0
@@ -60,16 +60,16 @@ class FindingTrack:
             pause = self.quiet
             while self.episodes and pause <= 2 * hops and not (self.recurs or self._lasting):
                 pause = self.episodes.pop().pause
-            self._begin(Episode(present, self.quiet, brief=False))
+            self._begin(FaultEpisode(present, self.quiet, brief=False))
         if brief:
-            self._begin(Episode(brief, self.quiet, brief=True))
+            self._begin(FaultEpisode(brief, self.quiet, brief=True))
         self.lasted = self.lasted + 1 if present else 0
         # Brief episodes may also come on top of a fault that is there all along.
         self.quiet = 0 if present and not self.episodes[-1].brief else self.quiet + 1
         if (self.quiet or self.lasted) <= self._patience(hops):
             self.recurs = self.recurs or self._has_recurred(hops)
         elif present:
-            self.episodes, self.quiet = [Episode(present, 0, brief=False)], 0
+            self.episodes, self.quiet = [FaultEpisode(present, 0, brief=False)], 0
             self.recurs = False
         else:
             self.recurs = False
@@ -91,10 +91,10 @@ class FindingTrack:
             self.reported = now
 
     @property
-    def _lasting(self) -> Episode | None:
+    def _lasting(self) -> FaultEpisode | None:
         return next((each for each in reversed(self.episodes) if not each.brief), None)
 
-    def _begin(self, episode: Episode) -> None:
+    def _begin(self, episode: FaultEpisode) -> None:
         kept = self.episodes[1 - KNOCK_EPISODES :]
         if self.lasted and (lasting := self._lasting) and lasting not in kept:
             kept[0] = lasting

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from rigwatch.core.events import Kind, Severity
-from rigwatch.core.models.unit_system import Conversion
+from rigwatch.core.models.unit_system import SiConversion
 
 NOT_JUDGED = "The structure is not being judged."
 
@@ -32,7 +32,7 @@ class Finding:
     tolerance: float = 0.0
     recurs: bool = False
     mode: int | None = None
-    si: Conversion | None = None
+    si: SiConversion | None = None
 
     @property
     def departure(self) -> float:
@@ -64,9 +64,9 @@ def number(value: float) -> str:
     return f"{value:,.5g}" if 1e3 <= abs(value) < 1e5 else f"{value:.4g}"
 
 
-def with_std(value: float, std: float | None, si: Conversion | None = None) -> str:
+def with_std(value: float, std: float | None, si: SiConversion | None = None) -> str:
     """A value and any standard deviation, in SI and with the unit if `si` is known."""
-    si = si or Conversion()
+    si = si or SiConversion()
     spread = "" if std is None else f" ± {number(float(f'{si(std):.2g}'))}"
     return number(si(value)) + spread + si.suffix
 

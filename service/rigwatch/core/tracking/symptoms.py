@@ -86,7 +86,7 @@ def _noisy(trace: ChannelTrace) -> bool:
     return bool(trace.floor > level * max(3 * trace.noise, 0.003 * trace.spread))
 
 
-class Symptom(NamedTuple):
+class SensorSymptom(NamedTuple):
     """A sensor failure: its test, and the advice for it.
 
     One that is not `conclusive` is blamed only when the model has also broken, since an actuator
@@ -100,10 +100,12 @@ class Symptom(NamedTuple):
 
 _SEIZED = "check its sensor and cable, or whether the rig has seized"
 SYMPTOMS = {
-    "stuck": Symptom(_stuck, True, f"is stuck at one value: {_SEIZED}"),
-    "dead": Symptom(_dead, True, f"shows only noise: {_SEIZED}"),
-    "clipped": Symptom(_clipped, False, "is clipped: widen its input range, or lower the drive"),
-    "noisy": Symptom(_noisy, False, "has become noisy: check its cable, shield and earth"),
+    "stuck": SensorSymptom(_stuck, True, f"is stuck at one value: {_SEIZED}"),
+    "dead": SensorSymptom(_dead, True, f"shows only noise: {_SEIZED}"),
+    "clipped": SensorSymptom(
+        _clipped, False, "is clipped: widen its input range, or lower the drive"
+    ),
+    "noisy": SensorSymptom(_noisy, False, "has become noisy: check its cable, shield and earth"),
 }
 
 

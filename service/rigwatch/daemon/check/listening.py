@@ -30,7 +30,7 @@ _OWN_TOPICS = ("/equation", "/alerts", "/baseline")
 
 
 class _MemorySlots:
-    """The `SlotPool` of a wildcard table, in memory, since `check` must store nothing."""
+    """The `WildcardSlotPool` of a wildcard table, in memory, since `check` must store nothing."""
 
     def __init__(self, _table: str, slots: int) -> None:
         self.names: set[str] = set()

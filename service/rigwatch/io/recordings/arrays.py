@@ -21,8 +21,8 @@ from rigwatch.io.recordings.table import (
     MAX_VALUES_IN_MEMORY,
     ArrayColumn,
     Chunk,
-    Column,
-    Table,
+    ColumnHeading,
+    RecordingTable,
     array_column,
     as_floats,
     column_kind,
@@ -33,12 +33,12 @@ from rigwatch.io.recordings.table import (
 MAX_MATRIX_COLUMNS = 256
 
 
-def tables_from_arrays(arrays: Mapping[str, Any]) -> list[Table]:
+def tables_from_arrays(arrays: Mapping[str, Any]) -> list[RecordingTable]:
     """Arrays in memory, which may be nested in mappings and lists as MATLAB's are."""
     return group_by_length(each for name, value in arrays.items() for each in _flatten(name, value))
 
 
-def group_by_length(columns: Iterable[ArrayColumn]) -> list[Table]:
+def group_by_length(columns: Iterable[ArrayColumn]) -> list[RecordingTable]:
     """A table for each length of column. A lone number called `rate`, or `Fs`, is their rate."""
     groups: dict[int, list[ArrayColumn]] = defaultdict(list)
     for each in columns:
@@ -84,7 +84,7 @@ def matrix_columns(name: str, shape: tuple[int, ...]) -> list[tuple[str, int]]:
     return [(name if count == 1 else f"{name}:{at + 1}", at) for at in range(count)]
 
 
-def read_npz(path: Path, stack: ExitStack) -> list[Table]:
+def read_npz(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The arrays of an .npz file. Only headers are read here, and pickled objects never."""
     archive = stack.enter_context(zipfile.ZipFile(path))
     columns = []
@@ -95,7 +95,7 @@ def read_npz(path: Path, stack: ExitStack) -> list[Table]:
         for label, at in matrix_columns(name, shape):
             for field in dtype.names or [None]:
                 kind = "other" if dtype.hasobject else column_kind(dtype[field] if field else dtype)
-                column = Column(f"{label}.{field}" if field else label, kind=kind)
+                column = ColumnHeading(f"{label}.{field}" if field else label, kind=kind)
                 chunks = partial(_npy_chunks, path, archive, member, at, field)
                 columns.append(ArrayColumn(column, max(shape, default=1), chunks))
     return group_by_length(columns)
@@ -127,7 +127,7 @@ def _npy_chunks(
             yield values[field] if field else values
 
 
-def read_parquet(path: Path, stack: ExitStack) -> list[Table]:
+def read_parquet(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The table of a Parquet file. Timestamps and durations become seconds, and nulls NaN."""
     arrow, parquet = (
         import_reader("pyarrow", "pyarrow"),
@@ -138,13 +138,13 @@ def read_parquet(path: Path, stack: ExitStack) -> list[Table]:
     columns = []
     for field in file.schema_arrow:
         if types.is_timestamp(field.type) or types.is_duration(field.type):
-            columns.append(Column(field.name, kind="dates"))
+            columns.append(ColumnHeading(field.name, kind="dates"))
         else:
             tests = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
             numeric = any(test(field.type) for test in tests)
             stated = field.metadata or {}
             unit = stated.get(b"unit", stated.get(b"units", b"")).decode(errors="replace")
-            columns.append(Column(field.name, unit, "numbers" if numeric else "other"))
+            columns.append(ColumnHeading(field.name, unit, "numbers" if numeric else "other"))
 
     def read(time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
         wanted = others if time is None else [time, *others]
@@ -160,4 +160,4 @@ def read_parquet(path: Path, stack: ExitStack) -> list[Table]:
             arrays = (batch.column(at).to_numpy(zero_copy_only=False) for at in found)
             yield [as_floats(array.copy()) for array in arrays], done / length
 
-    return [Table(columns, read, length * len(columns) > MAX_VALUES_IN_MEMORY, length)]
+    return [RecordingTable(columns, read, length * len(columns) > MAX_VALUES_IN_MEMORY, length)]

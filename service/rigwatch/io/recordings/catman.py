@@ -18,7 +18,13 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Array
 from rigwatch.io.recordings.headings import TIME_UNITS, normalize
 from rigwatch.io.recordings.stated_timing import rate_from_period
-from rigwatch.io.recordings.table import CHUNK_ROWS, ArrayColumn, Column, Table, table_from_columns
+from rigwatch.io.recordings.table import (
+    CHUNK_ROWS,
+    ArrayColumn,
+    ColumnHeading,
+    RecordingTable,
+    table_from_columns,
+)
 
 _FILE_IDS = range(5010, 5100)
 _EXTENDED_HEADER_SIZE, _STORAGE_AT = 148, 140
@@ -26,8 +32,8 @@ _STORAGE = {0: "<f8", 1: "<f4", 2: "<u2"}
 _OVERFLOW = -1e6
 
 
-class _Channel(NamedTuple):
-    column: Column
+class _CatmanChannel(NamedTuple):
+    column: ColumnHeading
     length: int
     period_ms: float
     dtype: np.dtype[Any]
@@ -39,7 +45,7 @@ def is_catman(path: Path) -> bool:
         return int.from_bytes(file.read(2), "little") in _FILE_IDS
 
 
-def read_catman(path: Path, stack: ExitStack) -> list[Table]:
+def read_catman(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """A table for each set of channels with the same length and sample rate."""
     with path.open("rb") as file:
         _, position = _unpack(file, "hi")
@@ -76,7 +82,7 @@ def _text(file: BinaryIO) -> str:
     return file.read(*_unpack(file, "H")).decode("cp1252", "replace").strip()
 
 
-def _channel_header(file: BinaryIO) -> _Channel:
+def _channel_header(file: BinaryIO) -> _CatmanChannel:
     _, length = _unpack(file, "hi")
     name, unit, _comment = _text(file), _text(file), _text(file)
     _format, _width, _date, size = _unpack(file, "hhdI")
@@ -89,10 +95,10 @@ def _channel_header(file: BinaryIO) -> _Channel:
     _unpack(file, f"{points}dh")  # The linearization, which the values have been through.
     _text(file)  # A formula.
     file.seek(_unpack(file, "I")[0], 1)  # The sensor's description.
-    return _Channel(Column(name, unit), length, period_ms, np.dtype(_STORAGE[storage]))
+    return _CatmanChannel(ColumnHeading(name, unit), length, period_ms, np.dtype(_STORAGE[storage]))
 
 
-def _chunks(path: Path, position: int, channel: _Channel) -> Iterator[Array]:
+def _chunks(path: Path, position: int, channel: _CatmanChannel) -> Iterator[Array]:
     """A channel's values. Two-byte values count from 0 to 32767 between two stated limits."""
     with path.open("rb") as file:
         file.seek(position)

@@ -17,7 +17,7 @@ Units = dict[str, Unit | None]
 
 
 @dataclass
-class ReadLog:
+class ReadingNotes:
     """What reading a recording found out besides its samples. It is filled in as they are read.
 
     `stated_units` are from the file or the settings. `units` are those of the samples as they are
@@ -30,7 +30,7 @@ class ReadLog:
 
 
 def apply_units(
-    written: Mapping[str, Sequence[str]], source: SourceSettings, log: ReadLog
+    written: Mapping[str, Sequence[str]], source: SourceSettings, log: ReadingNotes
 ) -> SourceSettings:
     """`source` with the unit of each channel, given those that are `written` in the file."""
     units: Units = {}
@@ -79,7 +79,7 @@ def _check_convertible(units: Sequence[tuple[str, Unit | None]]) -> None:
             )
 
 
-def pool_units(recordings: Sequence[tuple[list[Block], ReadLog]]) -> Units:
+def pool_units(recordings: Sequence[tuple[list[Block], ReadingNotes]]) -> Units:
     """Convert recordings in place, if their units disagree. Returns the units that all share."""
     every = [pair for _, log in recordings for pair in log.units.items()]
     _check_convertible(every)
@@ -98,7 +98,7 @@ def pool_units(recordings: Sequence[tuple[list[Block], ReadLog]]) -> Units:
     return shared
 
 
-def match_units(blocks: list[Block], log: ReadLog, fitted: Mapping[str, Unit | None]) -> None:
+def match_units(blocks: list[Block], log: ReadingNotes, fitted: Mapping[str, Unit | None]) -> None:
     """Convert a recording in place to the units of one that was `fitted`, where both are known."""
     by_kind = {kind_of(name): unit for name, unit in fitted.items() if unit}
     _convert(blocks, log, {name: by_kind.get(kind_of(name)) for name in log.units})
@@ -122,7 +122,7 @@ def setting_warnings(settings: RigSettings, units: Units) -> list[str]:
     ]
 
 
-def _convert(blocks: list[Block], log: ReadLog, targets: Units) -> None:
+def _convert(blocks: list[Block], log: ReadingNotes, targets: Units) -> None:
     factors = {}
     for name, target in targets.items():
         if target and (unit := log.units[name]) and not unit.agrees_with(target):

@@ -18,8 +18,8 @@ from rigwatch.io.recordings.stated_timing import names_a_rate, rate_from_metadat
 from rigwatch.io.recordings.table import (
     CHUNK_ROWS,
     ArrayColumn,
-    Column,
-    Table,
+    ColumnHeading,
+    RecordingTable,
     column_kind,
     import_reader,
 )
@@ -28,7 +28,7 @@ from rigwatch.io.recordings.table import (
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical")
 
 
-def read_mat(path: Path, stack: ExitStack) -> list[Table]:
+def read_mat(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The variables of a .mat file. Version 7.3 is read in chunks, earlier ones whole."""
     from scipy.io import matlab
 
@@ -50,7 +50,7 @@ def read_mat(path: Path, stack: ExitStack) -> list[Table]:
     return group_by_length(columns)
 
 
-def read_hdf5(path: Path, stack: ExitStack) -> list[Table]:
+def read_hdf5(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The datasets of one or two dimensions. Attributes may give their units and their rate."""
     by_rate: dict[float | None, list[ArrayColumn]] = defaultdict(list)
     for name, dataset in _datasets(path, stack).items():
@@ -87,7 +87,7 @@ def _columns(path: Path, name: str, dataset: Any, time_axis: int) -> Iterator[Ar
         # MATLAB's complex numbers are compound, and are no signals.
         for field in dtype.names if dtype.names and dtype.names != ("real", "imag") else [None]:
             kind = column_kind(dtype[field] if field else dtype)
-            column = Column(f"{label}.{field}" if field else label, unit, kind)
+            column = ColumnHeading(f"{label}.{field}" if field else label, unit, kind)
             chunks = partial(_chunks, path, dataset, time_axis, at, field)
             yield ArrayColumn(column, max(dataset.shape, default=1), chunks)
 

@@ -12,7 +12,7 @@ from typing import Any
 from rigwatch.core.errors import InputError
 from rigwatch.io.recordings import cells
 from rigwatch.io.recordings.headings import column_role, is_unit, normalize
-from rigwatch.io.recordings.table import Column
+from rigwatch.io.recordings.table import ColumnHeading
 
 HEAD_SIZE = 2**16
 _MAX_ROW_LINES = 10  # Through line breaks in quoted cells.
@@ -27,7 +27,7 @@ SplitRow = tuple[int, str, list[Any]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextFileLayout:
     """How a text file is written. Rows are lists of cells, and positions count from 0."""
 
     encoding: str
@@ -35,7 +35,7 @@ class Layout:
     first_line: int
     """The number of lines above the first sample."""
     heading_rows: list[list[str]]
-    columns: list[Column]
+    columns: list[ColumnHeading]
     row_length: int
     """The cells in a usual row, which may end in a column with no heading."""
     decimal_marks: list[str | None]
@@ -71,7 +71,7 @@ def split_rows(lines: Iterable[str], separator: str, start: int = 1) -> Iterator
         yield number + len(list(islice(numbered, reader.line_num - 1))), line, row
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path) -> TextFileLayout:
     """The layout of the file, whose first samples must be within `HEAD_SIZE` characters."""
     encoding = detect_encoding(path)
     with path.open(encoding=encoding, errors="replace") as file:
@@ -105,17 +105,19 @@ def find_layout(path: Path) -> Layout:
     dated = [at for at, name in enumerate(names) if normalize(name) == "date" and at not in stamped]
     order = cells.find_date_order(cell for at in sorted(stamped + dated) for cell in by_column[at])
     marks, date = _find_decimal_marks(by_column), next(iter(dated), None)
-    return Layout(encoding, separator, first_line, above, columns, length, marks, date, order)
+    return TextFileLayout(
+        encoding, separator, first_line, above, columns, length, marks, date, order
+    )
 
 
-def _classify_column(name: str, unit: str, values: list[str]) -> Column:
+def _classify_column(name: str, unit: str, values: list[str]) -> ColumnHeading:
     """A column of dates, numbers or other text, judged by its first `values`."""
     unit, some = unit.strip("()[]"), [cell for cell in values[:50] if not cells.is_missing(cell)]
     if 2 * sum(map(cells.is_timestamp, some)) > len(some):
-        return Column(name, unit, "dates")
+        return ColumnHeading(name, unit, "dates")
     if (name and not some) or any(map(cells.is_number, some)):
-        return Column(name, unit)
-    return Column(name, unit, "other", some[0][:60] if some else "")
+        return ColumnHeading(name, unit)
+    return ColumnHeading(name, unit, "other", some[0][:60] if some else "")
 
 
 def _detect_separator(lines: list[str]) -> str:

@@ -15,7 +15,7 @@ from rigwatch.io.recordings.layout import detect_encoding
 from rigwatch.io.recordings.stated_timing import is_frequency, rate_from_period, seconds_per_unit
 from rigwatch.io.recordings.table import (
     ArrayColumn,
-    Table,
+    RecordingTable,
     array_column,
     import_reader,
     spectrum_error,
@@ -23,7 +23,7 @@ from rigwatch.io.recordings.table import (
 )
 
 
-def read_lvm(path: Path, stack: ExitStack) -> list[Table]:
+def read_lvm(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The channels of an .lvm file, with its segments joined. The file is read whole."""
     text = path.read_text(detect_encoding(path), errors="replace")
     # The library starts a segment at every blank line, so only those above a header may stay.

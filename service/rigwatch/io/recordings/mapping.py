@@ -15,13 +15,13 @@ from rigwatch.io.recordings.headings import (
     normalize,
     split_heading,
 )
-from rigwatch.io.recordings.table import Column, Table, spectrum_error
+from rigwatch.io.recordings.table import ColumnHeading, RecordingTable, spectrum_error
 
 _MAX_LISTED_COLUMNS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileColumn(Column):
+class FileColumn(ColumnHeading):
     """A column and its location: its table, its position there, and its number in the file."""
 
     table: int
@@ -55,7 +55,7 @@ def _unit_in_heading(heading: str) -> str:
 class ColumnMapper:
     """Finds the columns of the channels and the time, from headings and the user's settings."""
 
-    def __init__(self, tables: Sequence[Table], source: SourceSettings) -> None:
+    def __init__(self, tables: Sequence[RecordingTable], source: SourceSettings) -> None:
         self._tables, self._source = tables, source
         self.columns: list[FileColumn] = []
         for index, table in enumerate(tables):

@@ -15,10 +15,10 @@ from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Aligner, SourceSettings
 from rigwatch.io.recordings import arrays, catman, hdf5, lvm, spreadsheet, tdms, uff, waveforms
-from rigwatch.io.recordings.channel_units import ReadLog, apply_units
+from rigwatch.io.recordings.channel_units import ReadingNotes, apply_units
 from rigwatch.io.recordings.mapping import ColumnMapper
 from rigwatch.io.recordings.packing import check_unpacked_size
-from rigwatch.io.recordings.table import Chunk, Table
+from rigwatch.io.recordings.table import Chunk, RecordingTable
 from rigwatch.io.recordings.table_reader import Progress, TableReader
 from rigwatch.io.recordings.text import read_text
 
@@ -44,7 +44,7 @@ def read_blocks(
     path: str | Path,
     source: SourceSettings | None = None,
     on_progress: Progress | None = None,
-    log: ReadLog | None = None,
+    log: ReadingNotes | None = None,
     *,
     convert: bool = True,
 ) -> Iterator[Block]:
@@ -57,26 +57,26 @@ def read_blocks(
     source = source or SourceSettings()
     with _open_tables(Path(path), source) as tables:
         blocks = _tables_to_blocks(
-            tables, source, on_progress or _ignore_progress, log or ReadLog(), convert
+            tables, source, on_progress or _ignore_progress, log or ReadingNotes(), convert
         )
         yield from _chosen_part(blocks, source)
 
 
 def read_recording(
-    path: str | Path, source: SourceSettings | None = None, log: ReadLog | None = None
+    path: str | Path, source: SourceSettings | None = None, log: ReadingNotes | None = None
 ) -> list[Block]:
     """The whole file, as one block for each unbroken run."""
     return _join_contiguous(read_blocks(path, source, log=log))
 
 
 def blocks_from_arrays(
-    columns: Mapping[str, ArrayLike], source: SourceSettings, log: ReadLog | None = None
+    columns: Mapping[str, ArrayLike], source: SourceSettings, log: ReadingNotes | None = None
 ) -> list[Block]:
     """One block for each unbroken run of `columns`, which hold `time` unless there is a rate."""
     tables = arrays.tables_from_arrays(columns)
     if not tables:
         raise InputError("there are no arrays of two samples or more")
-    blocks = _tables_to_blocks(tables, source, _ignore_progress, log or ReadLog())
+    blocks = _tables_to_blocks(tables, source, _ignore_progress, log or ReadingNotes())
     return _join_contiguous(_chosen_part(blocks, source))
 
 
@@ -106,7 +106,7 @@ def _ignore_progress(share: float) -> None:
 
 
 @contextmanager
-def _open_tables(path: Path, source: SourceSettings) -> Iterator[list[Table]]:
+def _open_tables(path: Path, source: SourceSettings) -> Iterator[list[RecordingTable]]:
     """Open the file's tables. Errors raised inside the context get the file's name."""
     suffix = path.suffix.lower()
     try:
@@ -130,7 +130,7 @@ def _open_tables(path: Path, source: SourceSettings) -> Iterator[list[Table]]:
         raise kind(f"{path}: {error}") from None
 
 
-def _read_tables(path: Path, stack: ExitStack, source: SourceSettings) -> list[Table]:
+def _read_tables(path: Path, stack: ExitStack, source: SourceSettings) -> list[RecordingTable]:
     suffix = path.suffix.lower()
     if suffix in _READERS:
         return _READERS[suffix](path, stack)
@@ -159,7 +159,7 @@ def _as_input_error(suffix: str) -> Iterator[None]:
         raise InputError(f"it is damaged, or is no {suffix or 'text'} file ({cause})") from None
 
 
-def _guarded(table: Table, path: Path) -> Table:
+def _guarded(table: RecordingTable, path: Path) -> RecordingTable:
     """`table`, with a `read` that keeps to the limit on unpacking and raises only InputError."""
 
     def read(time: int | None, others: Sequence[int]) -> Iterator[Chunk]:
@@ -171,10 +171,10 @@ def _guarded(table: Table, path: Path) -> Table:
 
 
 def _tables_to_blocks(
-    tables: list[Table],
+    tables: list[RecordingTable],
     source: SourceSettings,
     progress: Progress,
-    log: ReadLog,
+    log: ReadingNotes,
     convert: bool = True,
 ) -> Iterator[Block]:
     """The mapped channels of all tables, merged in time order."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from rigwatch.core.errors import InputError
 from rigwatch.io.recordings.packing import check_unpacked_size
-from rigwatch.io.recordings.table import Table, import_reader
+from rigwatch.io.recordings.table import RecordingTable, import_reader
 from rigwatch.io.recordings.text import read_text
 
 MAX_UNPACKED = 500_000_000
@@ -21,7 +21,7 @@ MAX_BESIDE_SHEETS = 20_000_000
 _MAX_ROWS, _MAX_COLUMNS = 2**20, 256
 
 
-def read_xlsx(path: Path, stack: ExitStack, date_order: str | None) -> list[Table]:
+def read_xlsx(path: Path, stack: ExitStack, date_order: str | None) -> list[RecordingTable]:
     """A table for each sheet with rows of numbers. With several, names are `sheet/column`."""
     _check_size(path)
     folder = Path(stack.enter_context(TemporaryDirectory(prefix="rigwatch-")))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rigwatch.core.errors import InputError, RigwatchError
 from rigwatch.core.samples import Array
-from rigwatch.io.recordings.timebase import Run
+from rigwatch.io.recordings.timebase import EvenlySampledRun
 
 CHUNK_ROWS = 2**16
 """Samples in each chunk of a column."""
@@ -23,7 +23,7 @@ Chunk = tuple[list[Array], float]
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnHeading:
     """A column's name, unit and kind of content, with an `example` cell for error messages.
 
     `kind` is "dates" where the reader converts dates or clock times to seconds. `note` is a
@@ -38,7 +38,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class RecordingTable:
     """Columns of equal length that were sampled at the same times.
 
     `read(time, others)` yields chunks of the columns at those positions, with the time first
@@ -48,14 +48,14 @@ class Table:
     where a row is in the file.
     """
 
-    columns: Sequence[Column]
+    columns: Sequence[ColumnHeading]
     read: Callable[[int | None, Sequence[int]], Iterator[Chunk]]
     large: bool = False
     length: int | None = None
     rate: float | None = None
     start: float | None = None
     time: int | None = None
-    runs: Sequence[Run] = ()
+    runs: Sequence[EvenlySampledRun] = ()
     usual_rate: float | None = None
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
 
@@ -64,7 +64,7 @@ class Table:
 class ArrayColumn:
     """A column stored as its own array. `chunks()` yields `CHUNK_ROWS` values at a time."""
 
-    column: Column
+    column: ColumnHeading
     length: int
     chunks: Callable[[], Iterator[NDArray[Any]]]
 
@@ -78,11 +78,11 @@ def array_column(name: str, values: Any, unit: str = "") -> ArrayColumn:
             part = values[first : first + 16 * CHUNK_ROWS]
             yield from (part[at : at + CHUNK_ROWS] for at in range(0, len(part), CHUNK_ROWS))
 
-    return ArrayColumn(Column(name, unit, column_kind(values.dtype)), len(values), chunks)
+    return ArrayColumn(ColumnHeading(name, unit, column_kind(values.dtype)), len(values), chunks)
 
 
 def column_kind(dtype: np.dtype[Any]) -> Literal["numbers", "dates", "other"]:
-    """The `Column.kind` of an array of `dtype`."""
+    """The `ColumnHeading.kind` of an array of `dtype`."""
     return "numbers" if dtype.kind in "biuf" else "dates" if dtype.kind in "Mm" else "other"
 
 
@@ -102,7 +102,7 @@ def table_from_columns(
     rate: float | None = None,
     start: float | None = None,
     time: int | None = None,
-) -> Table:
+) -> RecordingTable:
     """A table of array columns of equal length."""
     length = columns[0].length
 
@@ -114,7 +114,7 @@ def table_from_columns(
             yield [as_floats(part) for part in parts], done / length
 
     headings = [each.column for each in columns]
-    return Table(
+    return RecordingTable(
         headings, read, length * len(columns) > MAX_VALUES_IN_MEMORY, length, rate, start, time
     )
 

@@ -13,9 +13,9 @@ from rigwatch.core.wire import SourceSettings
 from rigwatch.io.recordings.irregular_times import find_short_steps, find_strays, resample_evenly
 from rigwatch.io.recordings.mapping import ColumnMapper, FileColumn
 from rigwatch.io.recordings.slow_channels import SlowChannel, find_slow_channel
-from rigwatch.io.recordings.table import CHUNK_ROWS, Chunk, Table
+from rigwatch.io.recordings.table import CHUNK_ROWS, Chunk, RecordingTable
 from rigwatch.io.recordings.time_column import TimeConverter
-from rigwatch.io.recordings.timebase import Run, find_timebase
+from rigwatch.io.recordings.timebase import EvenlySampledRun, find_timebase
 
 _RATE_TOLERANCE = 0.01
 _MAX_LISTED_ROWS = 5
@@ -38,7 +38,7 @@ class TableReader:
 
     def __init__(
         self,
-        table: Table,
+        table: RecordingTable,
         number: int,
         mapper: ColumnMapper,
         source: SourceSettings,
@@ -141,7 +141,7 @@ class TableReader:
             "equation may be biased; log every channel at one rate, or each with its own times"
         )
 
-    def _runs(self, progress: Progress) -> Sequence[Run]:
+    def _runs(self, progress: Progress) -> Sequence[EvenlySampledRun]:
         """The runs from the time column, or else from the file's or the user's rate."""
 
         def stamps() -> Iterator[Array]:
@@ -150,13 +150,13 @@ class TableReader:
                 yield parts[0]
 
         given, table, uses_file = self._source.rate, self._table, not self._mapper.ignores_time
-        runs: Sequence[Run]
+        runs: Sequence[EvenlySampledRun]
         if self.time:
             runs = find_timebase(stamps(), given)
         elif uses_file and table.runs:
             runs = _in_order(table.runs)
         elif rate := (uses_file and table.rate) or given or (uses_file and table.usual_rate):
-            runs = [Run(0, table.start or 0.0, rate)]
+            runs = [EvenlySampledRun(0, table.start or 0.0, rate)]
         else:
             raise self._mapper.error_listing_columns(self._no_time_message())
         slow = list(self._channels) == ["temperature"]
@@ -196,7 +196,7 @@ class TableReader:
                     last[name] = readings
                     yield readings
 
-    def _blocks(self, runs: Sequence[Run], progress: Progress) -> Iterator[Block]:
+    def _blocks(self, runs: Sequence[EvenlySampledRun], progress: Progress) -> Iterator[Block]:
         row, firsts = 0, [run.row for run in runs]
         for parts, share in self._cached or self._chunks(self._channels):
             values = dict(zip(self._channels, parts[bool(self.time) :], strict=True))
@@ -210,7 +210,7 @@ class TableReader:
             progress(share)
 
 
-def _in_order(runs: Sequence[Run]) -> Sequence[Run]:
+def _in_order(runs: Sequence[EvenlySampledRun]) -> Sequence[EvenlySampledRun]:
     """`runs`, unless one begins before the last has ended."""
     for before, after in pairwise(runs):
         if after.start < (end := before.time_of(after.row)) - 0.5 / before.rate:

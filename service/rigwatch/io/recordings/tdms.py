@@ -13,30 +13,32 @@ import numpy as np
 from rigwatch.io.recordings.stated_timing import is_frequency, rate_from_period, seconds_per_unit
 from rigwatch.io.recordings.table import (
     ArrayColumn,
-    Table,
+    RecordingTable,
     array_column,
     as_floats,
     import_reader,
     spectrum_error,
     table_from_columns,
 )
-from rigwatch.io.recordings.timebase import Run
+from rigwatch.io.recordings.timebase import EvenlySampledRun
 
 _TIMING = ("wf_increment", "wf_start_offset", "wf_start_time")
 
 
-class _Statement(NamedTuple):
+class _SegmentTiming(NamedTuple):
     """The timing properties of a channel, as they stood from one of its rows on."""
 
     row: int
     properties: Mapping[str, Any]
 
 
-def read_tdms(path: Path, stack: ExitStack) -> list[Table]:
+def read_tdms(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """A table for each set of channels with the same length and waveform timing."""
     file = stack.enter_context(import_reader("nptdms", "nptdms").TdmsFile.open(path))
     statements = _timing_statements(path)
-    groups: dict[tuple[object, int, tuple[Run, ...]], list[ArrayColumn]] = defaultdict(list)
+    groups: dict[tuple[object, int, tuple[EvenlySampledRun, ...]], list[ArrayColumn]] = defaultdict(
+        list
+    )
     spectra = []
     for channel in (each for group in file.groups() for each in group.channels() if len(each)):
         name, stated = f"{channel.group_name}/{channel.name}", channel.properties
@@ -58,14 +60,14 @@ def read_tdms(path: Path, stack: ExitStack) -> list[Table]:
     ]
 
 
-def _timing_statements(path: Path) -> dict[str, list[_Statement]]:
+def _timing_statements(path: Path) -> dict[str, list[_SegmentTiming]]:
     """For each channel, every change of its timing properties.
 
     npTDMS keeps only a property's last value, so this listens as it reads each segment.
     """
     reader = import_reader("nptdms.reader", "nptdms").TdmsReader(path)
     read_segment = reader._read_segment_metadata
-    statements: dict[str, list[_Statement]] = defaultdict(list)
+    statements: dict[str, list[_SegmentTiming]] = defaultdict(list)
 
     def listen(*arguments: Any) -> Any:
         segment, properties = read_segment(*arguments)
@@ -79,7 +81,7 @@ def _timing_statements(path: Path) -> dict[str, list[_Statement]]:
                 # A statement that comes before any values under the last one replaces it.
                 if earlier and earlier[-1].row == row:
                     earlier.pop()
-                earlier.append(_Statement(row, now))
+                earlier.append(_SegmentTiming(row, now))
         return segment, properties
 
     reader._read_segment_metadata = listen
@@ -97,19 +99,23 @@ def _as_number(value: Any) -> float:
     return float(value) if isinstance(value, int | float | np.number) else 0.0
 
 
-def _runs(statements: list[_Statement], length: int, unit_s: float) -> tuple[Run, ...]:
+def _runs(
+    statements: list[_SegmentTiming], length: int, unit_s: float
+) -> tuple[EvenlySampledRun, ...]:
     """A channel's runs of evenly spaced samples, or none if it is no waveform."""
     timed = [each for each in statements if each.properties.get("wf_increment")]
     # Properties that were written after the last values describe the whole channel.
     timed = [each for each in timed if each.row < length] or timed[-1:]
-    stated: list[Run] = []
+    stated: list[EvenlySampledRun] = []
     previous_start = None
     for row, properties in timed:
         period = properties["wf_increment"] * unit_s
         start = properties.get("wf_start_offset", 0.0) * unit_s + properties.get("wf_start_time", 0)
         # A new rate with no new start time goes on from where the last samples ended.
         begins = stated[-1].time_of(row) if start == previous_start else start
-        stated.append(Run(row if stated else 0, begins, rate_from_period(period, 1e-14 * period)))
+        stated.append(
+            EvenlySampledRun(row if stated else 0, begins, rate_from_period(period, 1e-14 * period))
+        )
         previous_start = start
 
     # Segments cannot truly overlap, so any overlap measures the jitter of their start times.

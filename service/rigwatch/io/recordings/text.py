@@ -16,8 +16,8 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Array
 from rigwatch.io.recordings import cells
 from rigwatch.io.recordings.headings import normalize
-from rigwatch.io.recordings.layout import Layout, SplitRow, find_layout, split_rows
-from rigwatch.io.recordings.table import MAX_VALUES_IN_MEMORY, Chunk, Table, as_floats
+from rigwatch.io.recordings.layout import SplitRow, TextFileLayout, find_layout, split_rows
+from rigwatch.io.recordings.table import MAX_VALUES_IN_MEMORY, Chunk, RecordingTable, as_floats
 from rigwatch.io.recordings.timebase import simplest_rate
 
 _CHUNK_ROWS = 2**14
@@ -28,13 +28,13 @@ _COMMENT = re.compile(r"[#%]+(?: |$)")
 Row = list[Any]
 
 
-def read_text(path: Path, date_order: str | None) -> list[Table]:
+def read_text(path: Path, date_order: str | None) -> list[RecordingTable]:
     """The one table of a delimited text file."""
     layout = find_layout(path)
     layout = replace(layout, date_order=date_order or layout.date_order)
     large = path.stat().st_size > 8 * MAX_VALUES_IN_MEMORY
     read, locate = partial(_read_chunks, path, layout), partial(_locate, path, layout)
-    table = Table(layout.columns, read, large, locate=locate)
+    table = RecordingTable(layout.columns, read, large, locate=locate)
     # Oscilloscopes number their samples, and give the timing under two headings of its own.
     stated = {normalize(each.name): each.unit for each in layout.columns}
     if cells.is_number(stated.get("start", "")) and cells.is_number(stated.get("increment", "")):
@@ -48,9 +48,9 @@ def read_text(path: Path, date_order: str | None) -> list[Table]:
 
 
 def _read_chunks(
-    path: Path, layout: Layout, time: int | None, others: Sequence[int]
+    path: Path, layout: TextFileLayout, time: int | None, others: Sequence[int]
 ) -> Iterator[Chunk]:
-    """`Table.read` for a text file."""
+    """`RecordingTable.read` for a text file."""
     wanted = list(others) if time is None else [time, *others]
     is_dated = time is not None and layout.columns[time].kind == "dates"
     date, previous = layout.date_column if is_dated else None, np.nan
@@ -67,7 +67,7 @@ def _read_chunks(
 
 
 def _batches(
-    file: TextIOWrapper, layout: Layout, needed: int, has_time: bool
+    file: TextIOWrapper, layout: TextFileLayout, needed: int, has_time: bool
 ) -> Iterator[tuple[list[list[str]], Sequence[int]]]:
     """For each batch of samples, the cells of its first `needed` columns, and its line numbers."""
     separator, length, done = layout.separator, layout.row_length, layout.first_line
@@ -89,7 +89,7 @@ def _batches(
         yield texts, numbers
 
 
-def _locate(path: Path, layout: Layout, row: int) -> str:
+def _locate(path: Path, layout: TextFileLayout, row: int) -> str:
     """The line of a sample, which is counted from 0, in a file with a time column."""
     with path.open(encoding=layout.encoding, errors="replace") as file:
         lines = chain.from_iterable(numbers for _, numbers in _batches(file, layout, 1, True))
@@ -97,7 +97,7 @@ def _locate(path: Path, layout: Layout, row: int) -> str:
 
 
 def _sample_rows(
-    lines: Iterable[str], above: int, layout: Layout, needed: int, has_time: bool
+    lines: Iterable[str], above: int, layout: TextFileLayout, needed: int, has_time: bool
 ) -> Iterator[Row]:
     """For each row that is a sample, its first `needed` cells and then its line number.
 
@@ -132,7 +132,7 @@ def _sample_rows(
         yield row
 
 
-def _without_block_titles(rows: Iterator[SplitRow], layout: Layout) -> Iterator[SplitRow]:
+def _without_block_titles(rows: Iterator[SplitRow], layout: TextFileLayout) -> Iterator[SplitRow]:
     """`rows`, less those that begin with a word and lead up to a repeat of the header.
 
     A test machine writes such a title above each block of samples.
@@ -156,7 +156,7 @@ def _without_block_titles(rows: Iterator[SplitRow], layout: Layout) -> Iterator[
     yield from held
 
 
-def _parse_column(texts: list[str], lines: Sequence[int], at: int, layout: Layout) -> Array:
+def _parse_column(texts: list[str], lines: Sequence[int], at: int, layout: TextFileLayout) -> Array:
     """The values of `texts`, which are the cells of column `at` on `lines` of the file."""
     column, mark = layout.columns[at], layout.decimal_marks[at]
     if column.kind != "dates" and mark and (mark == "." or "." not in "".join(texts)):

@@ -21,7 +21,7 @@ _CHUNK_ROWS, _OVERLAP_ROWS = 2**19, 2**14
 _EPOCH_RESOLUTION = 2.0**-22
 
 
-class Run(NamedTuple):
+class EvenlySampledRun(NamedTuple):
     """Evenly spaced samples, from `row` up to the next run's. The first is at time `start`."""
 
     row: int
@@ -52,7 +52,7 @@ def simplest_rate(period: float, error: float) -> float:
     return rounded if abs(rounded - best) <= 2 * math.ulp(best) else best
 
 
-def find_timebase(stamps: Iterable[Array], expected: float | None = None) -> list[Run]:
+def find_timebase(stamps: Iterable[Array], expected: float | None = None) -> list[EvenlySampledRun]:
     """The runs of `stamps`, in seconds. An `expected` rate only resolves an ambiguity.
 
     Raises InputError if they run backwards or fit no single rate.
@@ -140,7 +140,7 @@ def _fit_timebase(
     mean_times: Array,
     cross_products: Array,
     scatter: Array,
-) -> list[Run]:
+) -> list[EvenlySampledRun]:
     """Least squares for one period and each run's start, from the sums of the runs' segments."""
     run_heads, run = np.flatnonzero(starts_run), np.cumsum(starts_run) - 1
     lengths = np.add.reduceat(counts, run_heads)
@@ -171,4 +171,7 @@ def _fit_timebase(
         else:
             anchor = stamp if abs(stamp - fitted) <= tolerance else fitted
             starts.append(float(anchor))
-    return [Run(row, at, rate) for row, at in zip(rows[run_heads].tolist(), starts, strict=True)]
+    return [
+        EvenlySampledRun(row, at, rate)
+        for row, at in zip(rows[run_heads].tolist(), starts, strict=True)
+    ]

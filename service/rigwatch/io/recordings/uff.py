@@ -12,7 +12,7 @@ from rigwatch.io.recordings.headings import TIME_UNITS, normalize
 from rigwatch.io.recordings.stated_timing import is_frequency, rate_from_period, seconds_per_unit
 from rigwatch.io.recordings.table import (
     ArrayColumn,
-    Table,
+    RecordingTable,
     array_column,
     import_reader,
     spectrum_error,
@@ -28,7 +28,7 @@ _UNIT_SYSTEMS = {
 _UNIT_FORMS = {8: "{0}", 9: "{1}", 11: "{0}/s", 12: "{0}/s^2", 13: "{1}"}
 
 
-def read_uff(path: Path, stack: ExitStack) -> list[Table]:
+def read_uff(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The time responses among the file's datasets 58."""
     file = import_reader("pyuff", "pyuff").UFF(str(path))
     kinds = list(file.get_set_types())

@@ -10,7 +10,7 @@ import numpy as np
 from rigwatch.core.errors import InputError
 from rigwatch.io.recordings.layout import detect_encoding
 from rigwatch.io.recordings.stated_timing import rate_from_period
-from rigwatch.io.recordings.table import Table, array_column, table_from_columns
+from rigwatch.io.recordings.table import RecordingTable, array_column, table_from_columns
 
 # Fortran's fixed widths can leave no space before a minus sign.
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?", re.IGNORECASE)
@@ -19,7 +19,7 @@ _PEER_QUANTITY = re.compile(
 )
 
 
-def read_wav(path: Path, stack: ExitStack) -> list[Table]:
+def read_wav(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The channels of a WAV file. Integers become fractions of full scale, from -1 to 1."""
     from scipy.io import wavfile
 
@@ -37,7 +37,7 @@ def read_wav(path: Path, stack: ExitStack) -> list[Table]:
     return [table_from_columns(columns, float(rate), 0.0)]
 
 
-def read_peer(path: Path, stack: ExitStack) -> list[Table]:
+def read_peer(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """A record of the PEER ground motion database: four lines of header, then values in rows."""
     *header, body = path.read_text(detect_encoding(path), errors="replace").split("\n", 4)
     quantity = _PEER_QUANTITY.search(header[2]) if len(header) == 4 else None

@@ -30,7 +30,7 @@ from rigwatch.history.protocol import (
     last_set_back,
     period_key,
 )
-from rigwatch.history.series import Series
+from rigwatch.history.series import HistorySeriesName
 
 WIDTHS_S = (0, 60, 600, 7200, 86400)
 # On the disk a row takes its records, its key and its times, in pages that are not quite full.
@@ -101,7 +101,7 @@ class SqliteHistory:
         window: WindowEvent,
         received: float,
         last: _NewestWindow | None,
-        numbers: dict[Series, int],
+        numbers: dict[HistorySeriesName, int],
     ) -> _NewestWindow:
         if is_date(window.time):
             time = window.time
@@ -174,9 +174,9 @@ class SqliteHistory:
         rows = self._select("first", level, "1 ORDER BY first LIMIT 1")
         return rows[0][0] if rows else math.inf
 
-    def _series(self) -> list[Series]:
+    def _series(self) -> list[HistorySeriesName]:
         query = "SELECT kind, name, location, parameter FROM series WHERE rig = ? ORDER BY number"
-        return [Series(*row) for row in self._db.execute(query, [self._rig])]
+        return [HistorySeriesName(*row) for row in self._db.execute(query, [self._rig])]
 
     def _select(self, columns: str, level: int, where: str = "1", *values: float) -> list[Any]:
         query = f"SELECT {columns} FROM bands WHERE rig = ? AND level = ? AND {where}"

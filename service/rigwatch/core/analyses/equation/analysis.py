@@ -25,7 +25,7 @@ from rigwatch.core.analyses.equation.windows.rolling import RollingWindow
 from rigwatch.core.analysis import Analysis, WindowAssessment, WiringFault
 from rigwatch.core.errors import BadSamples, CannotTell
 from rigwatch.core.events import Status, WindowEvent
-from rigwatch.core.phases import Trigger
+from rigwatch.core.phases import PhaseTrigger
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.runs import despiked_runs
@@ -95,7 +95,7 @@ class EquationAnalysis(Analysis):
         refusal = self._follow_rate(number, time) if self._has_new_rate else None
         window, is_judged = (refusal, False) if refusal else self._judge(number, time)
         has_departed = self._cache.detector.detection.departure_hop is not None
-        trigger = Trigger.DEPARTURE if has_departed else Trigger.NO_DEPARTURE
+        trigger = PhaseTrigger.DEPARTURE if has_departed else PhaseTrigger.NO_DEPARTURE
         return WindowAssessment(window, trigger, is_judged)
 
     def follow_clock(self, number: int, time: float) -> str | None:

@@ -16,7 +16,7 @@ from rigwatch.core.analysis import NO_VALUES, WindowAssessment
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.events import BaselineEvent, Status, WindowEvent
 from rigwatch.core.models.equation import Equation
-from rigwatch.core.phases import Trigger
+from rigwatch.core.phases import PhaseTrigger
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.runs import despiked_runs
 from rigwatch.core.stream.timeline import Timeline
@@ -54,7 +54,7 @@ class BaselineLearner:
         window = WindowEvent(self.rig, time, "learning", {}, WAITING)
         if names := " and ".join(str(each.channel) for each in failed):
             window = WindowEvent(self.rig, time, "bad_data", {}, f"the {names} channel has failed")
-        return WindowAssessment(window, Trigger.RESTART)
+        return WindowAssessment(window, PhaseTrigger.RESTART)
 
     def learn(self, number: int, time: float) -> WindowAssessment:
         state, restart_reason = self.state, ""
@@ -69,15 +69,15 @@ class BaselineLearner:
         if not state.preprocessing:
             # Calibration is costly, so after a failure it waits for new samples.
             state.refusal = number, window
-        elif status == "low_excitation" and self._trigger is Trigger.NOT_CALIBRATED:
+        elif status == "low_excitation" and self._trigger is PhaseTrigger.NOT_CALIBRATED:
             restart_reason = f"Last time, {window.reason}."
             self.reset()
         return WindowAssessment(window, self._trigger, restart_reason=restart_reason)
 
     @property
-    def _trigger(self) -> Trigger:
+    def _trigger(self) -> PhaseTrigger:
         is_calibrated = self.state.training and self.state.training.is_calibrated
-        return Trigger.CALIBRATED if is_calibrated else Trigger.NOT_CALIBRATED
+        return PhaseTrigger.CALIBRATED if is_calibrated else PhaseTrigger.NOT_CALIBRATED
 
     def _failed_channels(self, number: int, time: float) -> list[Finding]:
         """Those that the last baseline saw move, and that are stuck or dead now."""
@@ -156,7 +156,7 @@ class BaselineLearner:
             windows = [each for each in windows if each.time <= began - length / 2]
             if not windows or windows[-1].time - windows[0].time < 2 * length:
                 notice = BaselineEvent(self.rig, time, "retired", f"{why} Learning begins again.")
-                return WindowAssessment(window, Trigger.RESTART, False, notice, why)
+                return WindowAssessment(window, PhaseTrigger.RESTART, False, notice, why)
             notes = [f"{why} Only the time before that is used."]
             estimate = estimate_baseline(builder, windows, self.settings)
         state, warnings = self.state, [*notes, *training.warnings]
@@ -165,4 +165,4 @@ class BaselineLearner:
         state.summary = baseline_event(window, builder, estimate, windows, self.settings, warnings)
         if not notes:  # The widest loop may be from after a change.
             state.summary = training.with_loops(state.summary)
-        return WindowAssessment(window, Trigger.BASELINE_LEARNT, baseline=state.summary)
+        return WindowAssessment(window, PhaseTrigger.BASELINE_LEARNT, baseline=state.summary)

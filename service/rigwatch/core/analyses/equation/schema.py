@@ -9,8 +9,8 @@ from rigwatch.core.analyses.equation.design.model import Rest
 from rigwatch.core.analyses.equation.diagnosis.detector import DetectorState
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
-    Explanation,
     LinkDiagnosis,
+    RigDiagnosis,
 )
 from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
 from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate
@@ -116,7 +116,7 @@ _SCHEMA: Schema = {
         "findings tracker caveat",
         {1: _DETECTOR_FROM_1},
     ),
-    Explanation: RecordSchema(
+    RigDiagnosis: RecordSchema(
         "links corrections symptoms alternatives", {1: migration({"rivals": "alternatives"})}
     ),
     LinkDiagnosis: RecordSchema(

@@ -30,7 +30,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.events import BaselineEvent, Status, WindowEvent
 from rigwatch.core.models.equation import Json
 from rigwatch.core.models.modes import Mode
-from rigwatch.core.phases import Trigger
+from rigwatch.core.phases import PhaseTrigger
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.findings import Finding
@@ -101,13 +101,13 @@ class ModalAnalysis(Analysis):
             state.baseline.learn(time, window.temperature, modes)
             state.learnt += 1
         if state.learnt < self._windows_to_learn:
-            return WindowAssessment(event, Trigger.CALIBRATED)
+            return WindowAssessment(event, PhaseTrigger.CALIBRATED)
         if not state.baseline.finish():
             self.retire()
-            return WindowAssessment(event, Trigger.RESTART, restart_reason=NO_RECURRING_MODE)
+            return WindowAssessment(event, PhaseTrigger.RESTART, restart_reason=NO_RECURRING_MODE)
         empty = state.baseline.rows.rows(slice(0))
-        state.detection = changes.ChangeState(empty, empty)
-        return WindowAssessment(event, Trigger.BASELINE_LEARNT, baseline=self._summary(time))
+        state.detection = changes.ModalDetectorState(empty, empty)
+        return WindowAssessment(event, PhaseTrigger.BASELINE_LEARNT, baseline=self._summary(time))
 
     def judge(self, number: int, time: float) -> WindowAssessment:
         state, window = self.state, self._analyse(number)
@@ -115,7 +115,7 @@ class ModalAnalysis(Analysis):
         assert baseline.model and state.detection
         if not modes:
             event = self._event(time, window, window.status, modes)
-            return WindowAssessment(event, Trigger.NO_DEPARTURE)
+            return WindowAssessment(event, PhaseTrigger.NO_DEPARTURE)
 
         pairs = {i: j for i, j in baseline.follow(modes).items() if i < len(baseline.watched)}
         lacks_temperature = bool(len(baseline.model.seen)) and math.isnan(window.temperature)
@@ -136,7 +136,7 @@ class ModalAnalysis(Analysis):
         if lacks_temperature:
             status, doubt = "bad_data", "there is no temperature in this window"
         event = replace(self._event(time, window, status, tuple(named)), reason=doubt)
-        return WindowAssessment(event, Trigger.NO_DEPARTURE, is_judged=True)
+        return WindowAssessment(event, PhaseTrigger.NO_DEPARTURE, is_judged=True)
 
     def follow_clock(self, number: int, time: float) -> str | None:
         """Modes do not depend on the clock or the rate. The times that are kept move with it."""

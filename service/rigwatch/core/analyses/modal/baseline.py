@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rigwatch.core.analyses.modal.matching import Track, match, shapes_of
-from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations, fit_frequencies
+from rigwatch.core.analyses.modal.matching import TrackedMode, match, shapes_of
+from rigwatch.core.analyses.modal.regression import (
+    FrequencyModel,
+    FrequencyObservations,
+    fit_frequencies,
+)
 from rigwatch.core.analyses.modal.response import point_of
 from rigwatch.core.models.modes import Mode
 from rigwatch.core.samples import Array
@@ -29,12 +33,12 @@ class ModalBaseline:
     """
 
     channels: list[str] = field(default_factory=list)
-    tracks: list[Track] = field(default_factory=list)
-    rows: Observations = field(default_factory=Observations.empty)
+    tracks: list[TrackedMode] = field(default_factory=list)
+    rows: FrequencyObservations = field(default_factory=FrequencyObservations.empty)
     model: FrequencyModel | None = None
 
     @property
-    def watched(self) -> list[Track]:
+    def watched(self) -> list[TrackedMode]:
         return self.tracks[: self.rows.values.shape[1]]
 
     def follow(self, modes: Sequence[Mode]) -> dict[int, int]:
@@ -54,7 +58,7 @@ class ModalBaseline:
 
     def observe(
         self, time: float, temperature: float, modes: Sequence[Mode], pairs: dict[int, int]
-    ) -> Observations:
+    ) -> FrequencyObservations:
         """One row, for the tracks that are being learnt or watched."""
         values, variances = np.full(
             (2, 1, len(self.watched if self.model else self.tracks)), np.nan
@@ -62,7 +66,7 @@ class ModalBaseline:
         for track, mode in ((i, modes[j]) for i, j in pairs.items() if i < values.shape[1]):
             values[0, track] = np.log(mode.frequency)
             variances[0, track] = ((mode.frequency_std or 0.0) / mode.frequency) ** 2
-        return Observations(np.array([time]), np.array([temperature]), values, variances)
+        return FrequencyObservations(np.array([time]), np.array([temperature]), values, variances)
 
     def learn(self, time: float, temperature: float, modes: Sequence[Mode]) -> None:
         """Take a healthy window. A mode that continues no track begins one."""
@@ -70,7 +74,7 @@ class ModalBaseline:
             for mode in modes:
                 if (name := mode.name) not in self.channels:
                     self.channels.append(name)
-                    self.tracks.append(Track(mode.frequency, 0.0, np.empty(0)))
+                    self.tracks.append(TrackedMode(mode.frequency, 0.0, np.empty(0)))
             pairs = self.follow(modes)
         else:
             pairs = self._learn_shapes(modes)
@@ -78,7 +82,7 @@ class ModalBaseline:
         if len(self.tracks) > MOST_TRACKS:
             self._keep(np.argsort(-self._shares, kind="stable")[: MOST_TRACKS * 3 // 4].tolist())
 
-    def add(self, rows: Observations) -> None:
+    def add(self, rows: FrequencyObservations) -> None:
         self.rows = self.rows.followed_by(rows)
         while len(self.rows) > MOST_WINDOWS:
             self.rows = self.rows.rows(np.arange(len(self.rows)) // RUN != self._most_common_run())
@@ -150,7 +154,7 @@ class ModalBaseline:
             self.tracks[i].learn(modes[j], shapes[j])
         for j in sorted(set(range(len(modes))) - set(pairs.values())):
             pairs[len(self.tracks)] = j
-            self.tracks.append(Track(modes[j].frequency, modes[j].damping or 0.0, shapes[j]))
+            self.tracks.append(TrackedMode(modes[j].frequency, modes[j].damping or 0.0, shapes[j]))
         return pairs
 
     def _most_common_run(self) -> int:

@@ -7,8 +7,12 @@ import numpy as np
 
 from rigwatch.core.analyses.modal import detection
 from rigwatch.core.analyses.modal.baseline import ModalBaseline
-from rigwatch.core.analyses.modal.detection import POOLS, Departure
-from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations, fit_frequencies
+from rigwatch.core.analyses.modal.detection import POOLS, FrequencyDeparture
+from rigwatch.core.analyses.modal.regression import (
+    FrequencyModel,
+    FrequencyObservations,
+    fit_frequencies,
+)
 from rigwatch.core.models.equation import link_location
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
@@ -27,7 +31,7 @@ WINDOWS_TO_CONFIRM, FEWEST_UNCONFIRMED, MOST_UNCONFIRMED = 3, 12, 2400
 
 
 @dataclass
-class Change:
+class ModalChange:
     """A departure that has been confirmed: when it began, and each mode's change at that time.
 
     `mode` is the track that its alert quotes, and `storey` counts from 0. It stays as the alert
@@ -42,18 +46,18 @@ class Change:
 
 
 @dataclass
-class ChangeState:
+class ModalDetectorState:
     """The `recent` windows, and those at new temperatures that are still `unconfirmed`.
 
     `agreed` windows in a row, at known temperatures, have agreed with the baseline. `cold_at` is
     the last time at which it froze, or was colder than the baseline has seen.
     """
 
-    recent: Observations
-    unconfirmed: Observations
+    recent: FrequencyObservations
+    unconfirmed: FrequencyObservations
     agreed: int = 0
     cold_at: float | None = None
-    change: Change | None = None
+    change: ModalChange | None = None
     findings: list[Finding] = field(default_factory=list)
 
     def shift_times(self, seconds: float) -> None:
@@ -65,7 +69,10 @@ class ChangeState:
 
 
 def judge(
-    state: ChangeState, baseline: ModalBaseline, row: Observations, settings: RigSettings
+    state: ModalDetectorState,
+    baseline: ModalBaseline,
+    row: FrequencyObservations,
+    settings: RigSettings,
 ) -> str | None:
     """Take one window into `state`. Returns why it cannot be called healthy, if it cannot."""
     model = baseline.model
@@ -105,7 +112,10 @@ def _unseen_temperature(model: FrequencyModel, temperature: float) -> str | None
 
 
 def _matters(
-    departure: Departure, baseline: ModalBaseline, temperature: float, settings: RigSettings
+    departure: FrequencyDeparture,
+    baseline: ModalBaseline,
+    temperature: float,
+    settings: RigSettings,
 ) -> bool:
     """Whether the mode that shows it best has moved by its `min_change`, or another by its own."""
     modes = [baseline.modes_at(temperature)[each] for each in departure.modes]
@@ -120,12 +130,15 @@ def _shares(baseline: ModalBaseline, masses: Sequence[float]) -> Array | None:
 
 
 def _confirmed(
-    recent: Observations, baseline: ModalBaseline, strongest: Departure, settings: RigSettings
-) -> Change | None:
+    recent: FrequencyObservations,
+    baseline: ModalBaseline,
+    strongest: FrequencyDeparture,
+    settings: RigSettings,
+) -> ModalChange | None:
     assert baseline.model
     rows = recent.rows(slice(detection.onset(baseline.model, recent), None))
     departure, shares = (
-        Departure.of(baseline.model.residuals(rows)),
+        FrequencyDeparture.of(baseline.model.residuals(rows)),
         _shares(baseline, settings.mass),
     )
     located = None if shares is None else detection.locate(departure, shares)
@@ -135,16 +148,16 @@ def _confirmed(
     first_seen = np.zeros(rows.values.shape[1])
     first_seen[strongest.modes] = strongest.change
     since = float(rows.times[0]) - settings.window
-    return Change(
+    return ModalChange(
         since, first_seen, departure.modes[departure.clearest], located[0] if located else None
     )
 
 
-def _finding(state: ChangeState, baseline: ModalBaseline, settings: RigSettings) -> Finding:
+def _finding(state: ModalDetectorState, baseline: ModalBaseline, settings: RigSettings) -> Finding:
     change, model = state.change, baseline.model
     assert change and model
     rows = state.recent.rows(state.recent.times > change.since).rows(slice(-WINDOWS_TO_SIZE, None))
-    now = Departure.of(model.residuals(rows))
+    now = FrequencyDeparture.of(model.residuals(rows))
     sigmas = dict(zip(now.modes, np.abs(now.change) / now.stds, strict=True))
     if max(sigmas.values()) > 2 * sigmas.get(change.mode, 0.0):
         change.mode = now.modes[now.clearest]
@@ -193,7 +206,7 @@ def _moved(share: float) -> str:
 
 
 def _learn_new_temperatures(
-    state: ChangeState, baseline: ModalBaseline, row: Observations, agrees: bool
+    state: ModalDetectorState, baseline: ModalBaseline, row: FrequencyObservations, agrees: bool
 ) -> None:
     """A structure that is as it was after a hot or cold spell was healthy during it too."""
     assert baseline.model

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations, Residuals
+from rigwatch.core.analyses.modal.regression import FrequencyModel, FrequencyObservations, Residuals
 from rigwatch.core.analyses.modal.response import point_of
 from rigwatch.core.samples import Array, Indices
 
@@ -21,7 +21,7 @@ STOREY_MARGIN = 8.0
 
 
 @dataclass(frozen=True)
-class Departure:
+class FrequencyDeparture:
     """The mean change in log frequency of the `modes` that were present, and its covariance."""
 
     modes: list[int]
@@ -29,7 +29,7 @@ class Departure:
     covariance: Array
 
     @classmethod
-    def of(cls, residuals: Residuals, rows: slice | Indices = slice(None)) -> "Departure":
+    def of(cls, residuals: Residuals, rows: slice | Indices = slice(None)) -> "FrequencyDeparture":
         mean, covariance = residuals.mean(rows)
         modes = np.flatnonzero(np.isfinite(mean))
         return cls(modes.tolist(), mean[modes], covariance[modes][:, modes])
@@ -62,37 +62,39 @@ def limit(model: FrequencyModel, modes: int, chance: float = FALSE_ALARM) -> flo
     return float(modes * (spare + modes - 1) / spare * ratio)
 
 
-def strongest_departure(model: FrequencyModel, recent: Observations) -> tuple[float, Departure]:
+def strongest_departure(
+    model: FrequencyModel, recent: FrequencyObservations
+) -> tuple[float, FrequencyDeparture]:
     """The highest ratio of a pool's T² to its limit, and that pool's departure.
 
     Each pool's most extreme window is left out, so no single wrong window raises an alert.
     """
     residuals = model.residuals(recent)
     extremity = np.nansum(residuals.scaled**2, axis=1)
-    strongest = 0.0, Departure([], np.empty(0), np.empty((0, 0)))
+    strongest = 0.0, FrequencyDeparture([], np.empty(0), np.empty((0, 0)))
     for size in (each for each in POOLS if each <= len(recent)):
         kept = len(recent) - size + np.argsort(extremity[-size:])[:-1]
-        departure = Departure.of(residuals, kept)
+        departure = FrequencyDeparture.of(residuals, kept)
         if (ratio := departure.statistic / limit(model, len(departure.modes))) > strongest[0]:
             strongest = ratio, departure
     return strongest
 
 
-def has_returned(model: FrequencyModel, recent: Observations, change: Array) -> bool:
+def has_returned(model: FrequencyModel, recent: FrequencyObservations, change: Array) -> bool:
     """Whether the latest windows agree with the baseline, and rule out this change of each mode.
 
     Limits that are widened for temperature, or modes that are absent, rule nothing out.
     """
     residuals = model.residuals(recent)
     for size in (each for each in POOLS[1:] if each <= len(recent)):
-        now = Departure.of(residuals, slice(-size, None))
+        now = FrequencyDeparture.of(residuals, slice(-size, None))
         agrees = now.statistic < limit(model, len(now.modes), RETURN_CHANCE)
         if agrees and now.distance(change[now.modes]) > now.statistic + RETURN_MARGIN:
             return True
     return False
 
 
-def onset(model: FrequencyModel, recent: Observations) -> int:
+def onset(model: FrequencyModel, recent: FrequencyObservations) -> int:
     """The row from which one step best explains the residuals. At least two rows follow it."""
     scaled = model.residuals(recent).scaled[::-1]
     sums, counts = np.nancumsum(scaled, axis=0), np.cumsum(np.isfinite(scaled), axis=0)
@@ -128,7 +130,7 @@ def strain_energy_shares(
     return np.asarray(shares.T) if np.isfinite(shares).all() and shares.min() > -0.05 else None
 
 
-def locate(departure: Departure, shares: Array) -> tuple[int, float] | None:
+def locate(departure: FrequencyDeparture, shares: Array) -> tuple[int, float] | None:
     """The storey, from 0, whose stiffness explains the departure, and the share that it changed by.
 
     None if another storey, or a change of all of them alike, fits about as well, or if none fits.

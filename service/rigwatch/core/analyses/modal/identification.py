@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 from rigwatch.core.analyses.modal import spectrum, subspace, tones
 from rigwatch.core.analyses.modal.response import (
     Complex,
-    Response,
+    StandardisedResponse,
     decimated,
     prepare,
     resampled_validity,
@@ -88,7 +88,7 @@ class ModalResult:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _CandidateMode:
     """A pole in radians per second, the standard errors of its parts, and its complex shape."""
 
     pole: complex
@@ -143,16 +143,16 @@ def identify_modes(
     )
 
 
-_Models = list[tuple[spectrum.Band, float, subspace.Realisations]]
+_Models = list[tuple[spectrum.FrequencyBand, float, subspace.StateSpaceRealisations]]
 
 
 def _search(
-    response: Response, lines: Complex, length: int, every_order: bool
-) -> tuple[list[_Candidate], _Models]:
+    response: StandardisedResponse, lines: Complex, length: int, every_order: bool
+) -> tuple[list[_CandidateMode], _Models]:
     """The modes of every band, and each band with its rate and its models."""
     edges = spectrum.bin_edges(lines.shape[1])
     power = spectrum.smoothed_power(lines, edges)
-    candidates: list[_Candidate] = []
+    candidates: list[_CandidateMode] = []
     models: _Models = []
     for band in spectrum.bands(power, edges):
         count, kept = length, lines
@@ -180,7 +180,7 @@ def _search(
         if stable:
             final = errors_and_shapes(stable, references, channels, weights)
             candidates += [
-                _Candidate(
+                _CandidateMode(
                     complex(poles.values[index]) * rate,
                     float(final.real_std[i]) * rate,
                     float(final.imag_std[i]) * rate,
@@ -237,7 +237,7 @@ def _weights(values: Array, valid: Flags, lags: int) -> Array:
     return np.asarray(whole * 2.0**-octaves)
 
 
-def _is_resonance(candidate: _Candidate, duration: float) -> bool:
+def _is_resonance(candidate: _CandidateMode, duration: float) -> bool:
     """Whether the pole may be stable, and is known about as well as a mode would be.
 
     With no noise, a record of duration T gives a decay rate σ to within √(σ / T). A pole that is
@@ -248,13 +248,13 @@ def _is_resonance(candidate: _Candidate, duration: float) -> bool:
     return bool(decay > -2 * error and error < max(3 * attainable, decay / 2))
 
 
-def _mac(first: _Candidate, second: _Candidate) -> float:
+def _mac(first: _CandidateMode, second: _CandidateMode) -> float:
     return float(subspace.mac(first.shape[None], second.shape[None])[0, 0])
 
 
-def _distinct(candidates: list[_Candidate]) -> list[_Candidate]:
+def _distinct(candidates: list[_CandidateMode]) -> list[_CandidateMode]:
     """Poles of one shape that lie within one another's bandwidth are one mode: the clearest."""
-    kept: list[_Candidate] = []
+    kept: list[_CandidateMode] = []
     for each in sorted(candidates, key=lambda each: -each.correlation):
         if not any(
             abs(each.pole.imag - other.pole.imag) < -(each.pole + other.pole).real
@@ -265,15 +265,15 @@ def _distinct(candidates: list[_Candidate]) -> list[_Candidate]:
     return kept
 
 
-def _surroundings(candidate: _Candidate, duration: float) -> tuple[float, float]:
+def _surroundings(candidate: _CandidateMode, duration: float) -> tuple[float, float]:
     """The frequencies between which nearly all of a pole's response lies."""
     reach = max(0.01 * candidate.frequency, -candidate.pole.real, tones.REACH / duration)
     return candidate.frequency - reach, candidate.frequency + reach
 
 
 def _wandering_tones(
-    candidates: list[_Candidate], response: Response, lines: Complex, length: int
-) -> Iterator[tuple[_Candidate, Complex]]:
+    candidates: list[_CandidateMode], response: StandardisedResponse, lines: Complex, length: int
+) -> Iterator[tuple[_CandidateMode, Complex]]:
     """The poles whose response has a steady amplitude, each with its unit phasor."""
     for each in candidates:
         low, high = _surroundings(each, response.duration)
@@ -282,7 +282,7 @@ def _wandering_tones(
             yield each, carrier
 
 
-def _mode(candidate: _Candidate, response: Response) -> Mode:
+def _mode(candidate: _CandidateMode, response: StandardisedResponse) -> Mode:
     """The shape is that of displacement, turned to the nearest real vector."""
     pole, omega = candidate.pole, abs(candidate.pole)
     derivatives = np.array([MOTIONS.index(quantity_of(name)) for name in response.names])

@@ -18,7 +18,7 @@ MAX_OMITTED = 3
 
 
 @dataclass
-class Track:
+class TrackedMode:
     """One mode through time: its latest frequency, and its mean damping and unit shape.
 
     `shape` has an entry for each of the tracker's channels. `count` windows went into the means.
@@ -52,7 +52,7 @@ def shapes_of(modes: Sequence[Mode], channels: Sequence[str]) -> Array:
 
 
 def match(
-    tracks: Sequence[Track], modes: Sequence[Mode], channels: Sequence[str]
+    tracks: Sequence[TrackedMode], modes: Sequence[Mode], channels: Sequence[str]
 ) -> dict[int, int]:
     """The index of the mode that continues each track, for the tracks that have one.
 
@@ -101,7 +101,7 @@ def _unit_weights(shapes: Array, channels: Sequence[str]) -> Array:
     return np.array([1 / (np.sqrt(np.mean(shapes[:, kinds == k] ** 2)) + 1e-150) for k in kinds])
 
 
-def _is_unlike(track: Track, mode: Mode) -> bool:
+def _is_unlike(track: TrackedMode, mode: Mode) -> bool:
     """Whether the damping is over five times too high or too low, as that of a tone is."""
     damping, margin = mode.damping or 0.0, 3 * (mode.damping_std or 0.0)
     return damping + margin < track.damping / 5 or damping - margin > 5 * track.damping + 0.002

@@ -27,7 +27,7 @@ LEAST_VARIANCE = 1e-5**2
 
 
 @dataclass
-class Observations:
+class FrequencyObservations:
     """One row for each window, and one column for each mode. NaN marks what is absent.
 
     `values` are natural logarithms of frequencies, and `variances` are those of their estimates:
@@ -40,25 +40,25 @@ class Observations:
     variances: Array
 
     @classmethod
-    def empty(cls, modes: int = 0) -> "Observations":
+    def empty(cls, modes: int = 0) -> "FrequencyObservations":
         return cls(np.empty(0), np.empty(0), np.empty((0, modes)), np.empty((0, modes)))
 
     def __len__(self) -> int:
         return len(self.times)
 
-    def rows(self, which: slice | np.typing.NDArray[np.generic]) -> "Observations":
+    def rows(self, which: slice | np.typing.NDArray[np.generic]) -> "FrequencyObservations":
         parts = self.times, self.temperatures, self.values, self.variances
-        return Observations(*(each[which] for each in parts))  # type: ignore[index]
+        return FrequencyObservations(*(each[which] for each in parts))  # type: ignore[index]
 
-    def columns(self, which: list[int]) -> "Observations":
-        return Observations(
+    def columns(self, which: list[int]) -> "FrequencyObservations":
+        return FrequencyObservations(
             self.times, self.temperatures, self.values[:, which], self.variances[:, which]
         )
 
-    def followed_by(self, later: "Observations") -> "Observations":
+    def followed_by(self, later: "FrequencyObservations") -> "FrequencyObservations":
         """Both sets of rows. Columns that only the later rows have are absent from the earlier."""
         extra = np.full((len(self), later.values.shape[1] - self.values.shape[1]), np.nan)
-        return Observations(
+        return FrequencyObservations(
             np.r_[self.times, later.times],
             np.r_[self.temperatures, later.temperatures],
             np.vstack([np.hstack([self.values, extra]), later.values]),
@@ -115,7 +115,7 @@ class FrequencyModel:
         )
         return np.maximum(np.abs(extrapolated), LEAST_SLOPE_ERROR * beyond)
 
-    def residuals(self, rows: Observations) -> "Residuals":
+    def residuals(self, rows: FrequencyObservations) -> "Residuals":
         at = rows.temperatures
         return Residuals(
             self,
@@ -172,7 +172,7 @@ def _design(temperatures: Array, seen: Array, bends: Array) -> Array:
     return np.hstack([np.ones_like(column), column - seen.mean(), np.maximum(bends - column, 0)])
 
 
-def fit_frequencies(rows: Observations) -> FrequencyModel:
+def fit_frequencies(rows: FrequencyObservations) -> FrequencyModel:
     """The model of rows that are taken as healthy, in order of time."""
     seen, known = np.empty(0), np.isfinite(rows.temperatures)
     if 2 * known.sum() > len(rows):

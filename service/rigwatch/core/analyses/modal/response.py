@@ -23,7 +23,7 @@ ROLL_OFF = 0.2
 
 
 @dataclass(frozen=True)
-class Response:
+class StandardisedResponse:
     """`values`, of shape (channel, time), have no trend and unit variance.
 
     Multiplying by `scales` restores each channel's own unit. Samples that are not `valid` were
@@ -63,7 +63,7 @@ def point_of(channel: str) -> int:
     return int(number) if number.isdigit() else 1
 
 
-def prepare(channels: Mapping[str, Array], rate: float) -> Response:
+def prepare(channels: Mapping[str, Array], rate: float) -> StandardisedResponse:
     """The motion channels that vary and have at least half as many samples as the fullest."""
     if not (names := motion_channels(channels)):
         raise InputError(NO_MOTION)
@@ -88,7 +88,7 @@ def prepare(channels: Mapping[str, Array], rate: float) -> Response:
     values, scales = np.empty((len(names), len(valid))), np.empty(len(names))
     for row, name in enumerate(names):
         values[row], scales[row] = _standardised(channels[name][span], present[name][span])
-    return Response(tuple(names), scales, rate, values, valid)
+    return StandardisedResponse(tuple(names), scales, rate, values, valid)
 
 
 def _standardised(values: Array, present: Flags) -> tuple[Array, float]:
@@ -103,7 +103,7 @@ def _standardised(values: Array, present: Flags) -> tuple[Array, float]:
     return values / spread, peak * spread
 
 
-def transform(response: Response) -> tuple[Complex, int]:
+def transform(response: StandardisedResponse) -> tuple[Complex, int]:
     """The one-sided Fourier transform of each channel, and its length after padding."""
     count = response.values.shape[1]
     length, taper = fft.next_fast_len(count, real=True), signal.windows.tukey(count, TAPER)

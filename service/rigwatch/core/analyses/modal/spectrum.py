@@ -17,7 +17,7 @@ HEADROOM = 1.5
 
 
 @dataclass(frozen=True)
-class Band:
+class FrequencyBand:
     """Modes between `low` and `high` are sought in the lines up to `nyquist`. All are in lines."""
 
     low: float
@@ -64,9 +64,9 @@ def passband(power: Array, edges: Indices) -> float:
     return 0.95 * float(edges[-1])
 
 
-def bands(power: Array, edges: Indices) -> list[Band]:
+def bands(power: Array, edges: Indices) -> list[FrequencyBand]:
     """Bands that cover the peaks, from the top down, and meet in the widest gaps between them."""
-    found: list[Band] = []
+    found: list[FrequencyBand] = []
     peaks, ceiling = resonances(power, edges), passband(power, edges)
     peaks, last_line = peaks[peaks < ceiling], int(edges[-1]) - 1
     while len(peaks):
@@ -79,7 +79,7 @@ def bands(power: Array, edges: Indices) -> list[Band]:
         nyquist = round(max(HEADROOM * top, ceiling / (1 - ROLL_OFF) if found else 0))
         high = min(ceiling, (1 - ROLL_OFF) * nyquist)
         is_worth_resampling = nyquist * (1 + 2 * ROLL_OFF) < last_line
-        found.append(Band(low, high, nyquist if is_worth_resampling else last_line))
+        found.append(FrequencyBand(low, high, nyquist if is_worth_resampling else last_line))
         peaks, ceiling = peaks[peaks < low], low
     return found
 

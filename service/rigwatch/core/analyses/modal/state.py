@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from rigwatch.core.analyses.modal.baseline import ModalBaseline
-from rigwatch.core.analyses.modal.changes import Change, ChangeState
-from rigwatch.core.analyses.modal.matching import Track
-from rigwatch.core.analyses.modal.regression import FrequencyModel, Observations
+from rigwatch.core.analyses.modal.changes import ModalChange, ModalDetectorState
+from rigwatch.core.analyses.modal.matching import TrackedMode
+from rigwatch.core.analyses.modal.regression import FrequencyModel, FrequencyObservations
 from rigwatch.core.analyses.modal.windows import BurstState
 from rigwatch.core.snapshot.format import RecordSchema, Schema, SnapshotFormat
 from rigwatch.core.snapshot.shared import SHARED, VERSION
@@ -18,7 +18,7 @@ class ModalState:
     baseline: ModalBaseline = field(default_factory=ModalBaseline)
     learnt: int = 0  # the windows that have gone into it, none overlapping another
     counted_at: float | None = None  # the end of the last window that was learnt or tested
-    detection: ChangeState | None = None
+    detection: ModalDetectorState | None = None
     doubt: str | None = None  # why that window could not be called healthy
     unmatched: int = 0  # windows in a row whose modes were not the baseline's
     structure: FindingTracker = field(default_factory=FindingTracker)
@@ -31,13 +31,13 @@ _SCHEMA: Schema = {
         "baseline learnt counted_at detection doubt unmatched structure sensors bursts"
     ),
     ModalBaseline: RecordSchema("channels tracks rows model"),
-    Track: RecordSchema("frequency damping shape count"),
-    Observations: RecordSchema("times temperatures values variances"),
+    TrackedMode: RecordSchema("frequency damping shape count"),
+    FrequencyObservations: RecordSchema("times temperatures values variances"),
     FrequencyModel: RecordSchema(
         "seen bends coefficients inverse_gram ranges scatter fast slow long_run reported freedom"
     ),
-    ChangeState: RecordSchema("recent unconfirmed agreed cold_at change findings"),
-    Change: RecordSchema("since first_seen mode storey named"),
+    ModalDetectorState: RecordSchema("recent unconfirmed agreed cold_at change findings"),
+    ModalChange: RecordSchema("since first_seen mode storey named"),
     BurstState: RecordSchema("deferred analysed"),
 }
 MODAL_FORMAT = SnapshotFormat(ModalState, VERSION, {**SHARED, **_SCHEMA}, "a rig's stored state")

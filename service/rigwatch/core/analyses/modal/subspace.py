@@ -46,7 +46,7 @@ class Poles:
 
 
 @dataclass(frozen=True)
-class Realisations:
+class StateSpaceRealisations:
     """Models of rising order, and the correlation that noise alone does not reach."""
 
     orders: list[Poles]
@@ -84,7 +84,9 @@ def lagged_covariance(values: Array, weights: Array, lags: int) -> Array:
     return np.asarray(gram / weights.sum())
 
 
-def realise(values: Array, weights: Array, lags: int, every_order: bool = False) -> Realisations:
+def realise(
+    values: Array, weights: Array, lags: int, every_order: bool = False
+) -> StateSpaceRealisations:
     """Models of `values`, of shape (channel, time), from `lags` samples of past and of future.
 
     Weight t is for the 2 `lags` + 1 samples from t on. The orders start from the number of
@@ -105,7 +107,7 @@ def realise(values: Array, weights: Array, lags: int, every_order: bool = False)
     significant = int(np.sum(correlations > noise_level))
     most = min(significant + significant % 2 + 2 * ORDERS, MAX_ORDER, len(hankel) // 2) // 2 * 2
     if not significant:
-        return Realisations([], noise_level)
+        return StateSpaceRealisations([], noise_level)
 
     right, correlations = right[:, ::-1][:, :most], correlations[:most]
     left = weighted @ right / correlations
@@ -130,7 +132,7 @@ def realise(values: Array, weights: Array, lags: int, every_order: bool = False)
                 1 / norms,
             )
         )
-    return Realisations(orders, noise_level)
+    return StateSpaceRealisations(orders, noise_level)
 
 
 def mac(first: Complex | Array, second: Complex | Array) -> Array:
@@ -139,7 +141,7 @@ def mac(first: Complex | Array, second: Complex | Array) -> Array:
     return np.asarray(np.abs(first.conj() @ second.T) ** 2 / np.maximum(norms, 1e-300))
 
 
-def stable_poles(models: Realisations) -> list[tuple[Poles, int]]:
+def stable_poles(models: StateSpaceRealisations) -> list[tuple[Poles, int]]:
     """One pole for each that recurs from order to order, as a model and an index into it.
 
     Poles agree when their frequencies are within 1%, or half the damping ratio if that is more,

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, ndimage
 
-from rigwatch.core.analyses.modal.response import Complex, Response
+from rigwatch.core.analyses.modal.response import Complex, StandardisedResponse
 from rigwatch.core.samples import Array
 
 # The lines on each side of a peak that are examined, and those of them that count as near.
@@ -24,7 +24,7 @@ STEADY = 0.15
 MAX_TONES = 40
 
 
-def steady_tones(response: Response, lines: Complex, length: int) -> list[float]:
+def steady_tones(response: StandardisedResponse, lines: Complex, length: int) -> list[float]:
     """The frequencies, in hertz, of the sinusoids that last through the whole record."""
     blocks = (lines.shape[1] - 1) // (2 * REACH)
     whitened = np.zeros(blocks * 2 * REACH)
@@ -92,7 +92,7 @@ def is_steady(amplitude: Array, noise_power: float = 0.0) -> bool:
     )
 
 
-def without_tone(response: Response, frequency: float) -> Response:
+def without_tone(response: StandardisedResponse, frequency: float) -> StandardisedResponse:
     """The response less its least-squares sinusoid near `frequency`.
 
     The amplitude may change linearly, which also takes up a small error in the frequency.
@@ -103,7 +103,12 @@ def without_tone(response: Response, frequency: float) -> Response:
 
 
 def wandering_carrier(
-    response: Response, lines: Complex, length: int, pattern: Complex, low: float, high: float
+    response: StandardisedResponse,
+    lines: Complex,
+    length: int,
+    pattern: Complex,
+    low: float,
+    high: float,
 ) -> Complex | None:
     """The unit phasor of a tone whose speed wanders between two frequencies, if there is one.
 
@@ -121,7 +126,7 @@ def wandering_carrier(
     return np.asarray(np.exp(1j * np.angle(analytic)))
 
 
-def without_carriers(response: Response, carriers: Complex) -> Response:
+def without_carriers(response: StandardisedResponse, carriers: Complex) -> StandardisedResponse:
     """The response less its regression on the real and imaginary parts of each carrier."""
     basis = np.concatenate([carriers.real, carriers.imag]) * response.valid
     amplitudes = np.linalg.lstsq(basis @ basis.T, basis @ response.values.T)[0]

@@ -22,7 +22,7 @@ MIN_BLOCKS = 16
 
 
 @dataclass(frozen=True)
-class Estimates:
+class PoleStandardErrors:
     """The standard errors of the real and imaginary parts of poles, in radians per sample.
 
     `shapes`, of shape (pole, channel), are in the units of the standardised channels.
@@ -35,7 +35,7 @@ class Estimates:
 
 def errors_and_shapes(
     stable: list[tuple[Poles, int]], references: Array, channels: Array, weights: Array
-) -> Estimates:
+) -> PoleStandardErrors:
     """`references` are the series that the poles were found in, with these `weights`."""
     count = len(stable)
     roots = np.exp([poles.values[index] for poles, index in stable])
@@ -55,6 +55,6 @@ def errors_and_shapes(
     blocks = np.add.reduceat(terms, np.arange(0, len(terms), size))
     blocks /= roots * np.einsum("tm,tm->m", future[:-1], instrument)
     shapes = (channels[:, lags : lags + len(weights)] @ instrument.view(float)).view(complex).T
-    return Estimates(
+    return PoleStandardErrors(
         np.linalg.norm(blocks.real, axis=0), np.linalg.norm(blocks.imag, axis=0), shapes
     )

@@ -45,7 +45,7 @@ class FilterScales:
 
 
 @dataclass(frozen=True)
-class Filters:
+class WeakFormFilters:
     """Taps to correlate with. Each row reads `span` samples, and the next starts `step` later."""
 
     up: int
@@ -72,7 +72,7 @@ class Filters:
 
 
 @lru_cache(maxsize=512)
-def filters_for(scales: FilterScales) -> Filters:
+def filters_for(scales: FilterScales) -> WeakFormFilters:
     """Design the filters."""
     if scales.band:
         return _tuned(filters_for(replace(scales, band=None)), scales, scales.band)
@@ -88,7 +88,7 @@ def filters_for(scales: FilterScales) -> Filters:
         integrators = _integrators(scales.drift_s * working_rate) / working_rate ** np.c_[1:3]
         row_rate = working_rate / stride
         highpass = _highpass(DRIFT_EDGE / scales.drift_s / row_rate, scales.highpass_s * row_rate)
-    return Filters(
+    return WeakFormFilters(
         up,
         down,
         stride,
@@ -102,7 +102,7 @@ def filters_for(scales: FilterScales) -> Filters:
     )
 
 
-def _tuned(wide: Filters, scales: FilterScales, band: Band) -> Filters:
+def _tuned(wide: WeakFormFilters, scales: FilterScales, band: Band) -> WeakFormFilters:
     """The same working rate and integrators, with the filters and the row rate of a band."""
     apart = scales.rate / wide.down / ROWS_PER_WIDTH / (band[1] - band[0])
     smooth, slope = band_pass(band, scales.rate, wide.up)

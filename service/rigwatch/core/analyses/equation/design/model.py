@@ -9,7 +9,7 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.band import BAND_TERMS, Band
 from rigwatch.core.errors import InputError
-from rigwatch.core.models.elements import Element, Factor, StatefulElement
+from rigwatch.core.models.elements import Element, PowerFactor, StatefulElement
 from rigwatch.core.models.equation import law_location, link_location
 from rigwatch.core.models.structures import Structure, structure_of
 from rigwatch.core.models.terms import (
@@ -181,7 +181,7 @@ class Link:
     @cached_property
     def factors(self) -> Indices:
         """Shape (terms, 3, 2): the power and signedness of x, v and z; 0 for no product."""
-        factors = [term.factors or (Factor(),) * 3 for term in self.terms]
+        factors = [term.factors or (PowerFactor(),) * 3 for term in self.terms]
         return np.array(factors, np.int64).reshape(-1, 3, 2)
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.filters import Filters
+from rigwatch.core.analyses.equation.design.filters import WeakFormFilters
 from rigwatch.core.analyses.equation.design.model import RigModel
 from rigwatch.core.analyses.equation.design.rows import MotionSignals
 from rigwatch.core.models.terms import term_named
@@ -18,14 +18,14 @@ MOST_SAMPLES = 1 << 15
 NOTABLE = 0.1
 
 
-def excerpt(runs: Sequence[ContiguousRun], filters: Filters) -> Array | None:
+def excerpt(runs: Sequence[ContiguousRun], filters: WeakFormFilters) -> Array | None:
     """The start of the longest run, if it gives enough rows for a rough equation."""
     longest = max(runs, key=lambda run: run.samples.shape[1]).samples
     samples = longest[:, : max(MOST_SAMPLES, 2 * filters.span + 400 * filters.step)]
     return samples if samples.shape[1] >= filters.span + 60 * filters.step else None
 
 
-def rough_errors(model: RigModel, filters: Filters, samples: Array) -> tuple[Array, bool]:
+def rough_errors(model: RigModel, filters: WeakFormFilters, samples: Array) -> tuple[Array, bool]:
     """The errors, whose squares sum to the share of the force that is left; and whether the
     equations are physical, which they are not if inertia and damping come out negative."""
     links = [link.with_terms(TERMS) for link in model.links if not link.is_law]

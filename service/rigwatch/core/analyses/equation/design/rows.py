@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.band import residual_drive
-from rigwatch.core.analyses.equation.design.filters import Filters, second_derivative
+from rigwatch.core.analyses.equation.design.filters import WeakFormFilters, second_derivative
 from rigwatch.core.analyses.equation.design.hidden import (
     GATE_SIGMAS,
     HiddenStates,
@@ -39,7 +39,11 @@ class MotionSignals:
     """
 
     def __init__(
-        self, model: RigModel, filters: Filters, run: ContiguousRun, noise: Array | None = None
+        self,
+        model: RigModel,
+        filters: WeakFormFilters,
+        run: ContiguousRun,
+        noise: Array | None = None,
     ) -> None:
         self.model, self.filters, self._noise = model, filters, noise
         self._paths: dict[int, Array] = {}

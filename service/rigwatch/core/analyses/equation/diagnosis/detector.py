@@ -20,8 +20,8 @@ from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.diagnosis.elements import CandidateSet
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
-    Explanation,
     LinkDiagnosis,
+    RigDiagnosis,
     check_consistency,
     sticks,
     temperature_may_hide,
@@ -47,7 +47,7 @@ from rigwatch.core.tracking.findings import Finding
 from rigwatch.core.tracking.symptoms import symptoms_in
 
 # An explanation, and the isolator in whose candidates it is given.
-Diagnosis = tuple[Explanation, FaultIsolator]
+Diagnosis = tuple[RigDiagnosis, FaultIsolator]
 
 
 @dataclass
@@ -55,7 +55,7 @@ class DetectorState:
     """All that the change detector remembers. Times are sample times."""
 
     baseline: Baseline
-    explanation: Explanation  # the one that is accepted
+    explanation: RigDiagnosis  # the one that is accepted
     agreed_at: float  # when a window was last consistent with it
     unchanged_at: list[Array]  # for each link and column, when |z| was last below 2
     pools: list[DriftPool]
@@ -79,7 +79,7 @@ class DetectorState:
         unchanged_at = [np.full(len(each.min_change), time) for each in links]
         return cls(
             baseline,
-            Explanation([LinkDiagnosis()] * len(links)),
+            RigDiagnosis([LinkDiagnosis()] * len(links)),
             time,
             unchanged_at,
             [DriftPool() for _ in links],
@@ -235,7 +235,7 @@ class ChangeDetector:
         number: int,
         window: WindowStatistics,
         checks: Sequence[ConsistencyCheck],
-    ) -> Explanation | None:
+    ) -> RigDiagnosis | None:
         """Add a window to each link's drift pool. Return a better explanation, if one finds it."""
         better = explanation = self.detection.explanation
         for i, (pools, comparator) in enumerate(
@@ -309,7 +309,7 @@ class ChangeDetector:
         detection.examined_hop = number
         return self._accept(explanation, isolator)
 
-    def _with_other_families(self, found: Explanation, isolator: FaultIsolator) -> Diagnosis:
+    def _with_other_families(self, found: RigDiagnosis, isolator: FaultIsolator) -> Diagnosis:
         """Where the links' own terms leave a residual or call for a new term, try the others."""
         links = zip(found.links, isolator.earlier.links, self.detection.baseline.links, strict=True)
         if found.symptoms or not any(
@@ -348,7 +348,7 @@ class ChangeDetector:
         number: int,
         window: WindowStatistics,
         checks: Sequence[ConsistencyCheck],
-    ) -> Diagnosis | tuple[Explanation]:
+    ) -> Diagnosis | tuple[RigDiagnosis]:
         """The same causes at this window's sizes.
 
         A nonlinear parameter moves with its coefficient, and only the samples can show how far.
@@ -453,7 +453,7 @@ class ChangeDetector:
         detection.explanation = candidates.explanation
         self.comparators = self._comparators(self.builder, detection.baseline)
 
-    def _accept(self, explanation: Explanation, isolator: FaultIsolator | None = None) -> bool:
+    def _accept(self, explanation: RigDiagnosis, isolator: FaultIsolator | None = None) -> bool:
         """Take an explanation, in the candidates of the `isolator` that found it."""
         detection = self.detection
         if isolator and isolator.baseline is not detection.baseline:
@@ -490,6 +490,6 @@ class ChangeDetector:
         return despiked_runs(rolling.timeline, self.builder.model.names, after)
 
 
-def _is_settled(explanation: Explanation, isolator: FaultIsolator) -> bool:
+def _is_settled(explanation: RigDiagnosis, isolator: FaultIsolator) -> bool:
     """Whether it holds throughout the samples, and is no mismatch that a part of them makes."""
     return isolator.is_stationary(explanation) and not straddles(isolator, explanation)

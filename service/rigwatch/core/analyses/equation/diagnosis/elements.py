@@ -11,7 +11,7 @@ from typing import TypeVar
 from rigwatch.core.analyses.equation.baseline.comparison import Baseline
 from rigwatch.core.analyses.equation.baseline.estimation import min_changes, projections_in
 from rigwatch.core.analyses.equation.design.model import Link
-from rigwatch.core.analyses.equation.diagnosis.explanation import Explanation
+from rigwatch.core.analyses.equation.diagnosis.explanation import RigDiagnosis
 from rigwatch.core.analyses.equation.selection.calibrate import in_order_of_travel
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, coefficient_of, residual_weights
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
@@ -21,7 +21,7 @@ from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
 from rigwatch.core.errors import CannotTell
 from rigwatch.core.models.elements import Element, ParameterValues
 from rigwatch.core.models.equation import parameter_values
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 from rigwatch.core.stream.runs import ContiguousRun
 
 Parameters = dict[str, ParameterValues]
@@ -34,7 +34,7 @@ class CandidateSet:
 
     builder: DesignMatrixBuilder
     baseline: Baseline
-    explanation: Explanation
+    explanation: RigDiagnosis
 
     def with_link(self, index: int, new: Link) -> "CandidateSet":
         """The same, with other candidates in one link."""
@@ -129,7 +129,9 @@ class CandidateSet:
         except CannotTell:
             return None
         calibration = replace(known.calibrations[index], parameters=builder.parameters[index])
-        problem = LinkRegression(link, [record], Screening(), calibration, [known.whitening[index]])
+        problem = LinkRegression(
+            link, [record], ScreeningSettings(), calibration, [known.whitening[index]]
+        )
         return (
             problem if problem.gram.is_finite and problem.gram.rows > len(link.kept) + 1 else None
         )

@@ -59,7 +59,7 @@ class LinkDiagnosis:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class RigDiagnosis:
     """The diagnosis of a whole rig: each link's, the `corrections`, and each channel's symptom.
 
     `alternatives` would fit as well as the last correction found.
@@ -74,7 +74,7 @@ class Explanation:
     def is_unexplained(self) -> bool:
         return any(each.unexplained for each in self.links)
 
-    def with_link(self, link: int, diagnosis: LinkDiagnosis) -> "Explanation":
+    def with_link(self, link: int, diagnosis: LinkDiagnosis) -> "RigDiagnosis":
         return replace(self, links=[*self.links[:link], diagnosis, *self.links[link + 1 :]])
 
 

@@ -20,8 +20,8 @@ from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
 from rigwatch.core.analyses.equation.diagnosis.elements import CandidateSet, Parameters
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
-    Explanation,
     LinkDiagnosis,
+    RigDiagnosis,
     check_consistency,
     diagnose_link,
 )
@@ -68,11 +68,11 @@ class FaultIsolator:
     builder: DesignMatrixBuilder
     baseline: Baseline
     comparators: Sequence[BaselineComparator]
-    earlier: Explanation
+    earlier: RigDiagnosis
     runs: Sequence[ContiguousRun]
     temperature: float | None
 
-    def diagnose(self) -> Explanation:
+    def diagnose(self) -> RigDiagnosis:
         as_before = self._judge(self.earlier.corrections)
         broken = any(
             each.unexplained or each.residual > thresholds.HEALTHY_RESIDUAL
@@ -100,9 +100,9 @@ class FaultIsolator:
             best = min(without, best, key=lambda each: each.total_cost)
         if any(each.unexplained for each in best.diagnoses):
             best = as_before
-        return Explanation(best.diagnoses, best.corrections, {}, alternatives)
+        return RigDiagnosis(best.diagnoses, best.corrections, {}, alternatives)
 
-    def is_stationary(self, explanation: Explanation) -> bool:
+    def is_stationary(self, explanation: RigDiagnosis) -> bool:
         """Whether both halves of the samples agree with it, as they do not after a knock."""
         if explanation.symptoms:
             return True
@@ -114,12 +114,12 @@ class FaultIsolator:
             for at in (slice(middle), slice(middle, None))
         )
 
-    def shows(self, explanation: Explanation) -> bool:
+    def shows(self, explanation: RigDiagnosis) -> bool:
         """Whether these samples have the causes of this explanation, at the same sizes."""
         checks = self._checks(explanation.links, self.rows(explanation.corrections))
         return all(each.agrees and not each.resized for each in checks)
 
-    def _slight_clipping(self, as_before: _CandidateDiagnosis) -> Explanation | None:
+    def _slight_clipping(self, as_before: _CandidateDiagnosis) -> RigDiagnosis | None:
         """Slight clipping leaves the equation whole, and looks like new terms.
 
         It is blamed if the unclipped samples refute those terms. If they only fail to confirm them,

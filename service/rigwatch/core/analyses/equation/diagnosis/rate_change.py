@@ -19,7 +19,7 @@ from rigwatch.core.analyses.equation.design.filters import FilterScales, filters
 from rigwatch.core.analyses.equation.design.gram import Gram, total
 from rigwatch.core.analyses.equation.design.model import RigModel
 from rigwatch.core.analyses.equation.design.whitening import ORDER, at_row_rate, whiten
-from rigwatch.core.analyses.equation.diagnosis.explanation import Explanation, LinkDiagnosis
+from rigwatch.core.analyses.equation.diagnosis.explanation import LinkDiagnosis, RigDiagnosis
 from rigwatch.core.analyses.equation.selection.choice import discover
 from rigwatch.core.analyses.equation.selection.fit import (
     LinkCalibration,
@@ -74,7 +74,7 @@ class BaselineAtRate:
 def converted(
     learnt: BaselineAtRate,
     model: RigModel,
-    explanation: Explanation,
+    explanation: RigDiagnosis,
     runs: Sequence[ContiguousRun],
     rate: float,
     settings: RigSettings,
@@ -132,7 +132,7 @@ def _optics_at(old: Preprocessing, scales: FilterScales, noise: Array) -> Prepro
 def _check_channels(
     builder: DesignMatrixBuilder,
     baseline: Baseline,
-    explanation: Explanation,
+    explanation: RigDiagnosis,
     runs: Sequence[ContiguousRun],
 ) -> None:
     if not runs:

@@ -16,7 +16,11 @@ from rigwatch.core.analyses.equation.baseline.comparison import BaselineComparat
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.rows import MotionSignals
 from rigwatch.core.analyses.equation.design.whitening import whiten
-from rigwatch.core.analyses.equation.diagnosis.explanation import Explanation, LinkDiagnosis, sticks
+from rigwatch.core.analyses.equation.diagnosis.explanation import (
+    LinkDiagnosis,
+    RigDiagnosis,
+    sticks,
+)
 from rigwatch.core.analyses.equation.diagnosis.isolation import FaultIsolator
 from rigwatch.core.analyses.equation.selection.fit import residual_weights
 from rigwatch.core.samples import Array, Indices
@@ -36,7 +40,7 @@ TRIMS = 1.0, 0.75, 0.5
 NOISE_SAMPLES = 384
 
 
-class _Stretch(NamedTuple):
+class _BurstOrQuietSegment(NamedTuple):
     """The samples of `run` that consecutive rows of one state read. None is an end of the run."""
 
     run: ContiguousRun
@@ -45,7 +49,7 @@ class _Stretch(NamedTuple):
     is_burst: bool
 
 
-def transient_change(isolator: FaultIsolator) -> Explanation | None:
+def transient_change(isolator: FaultIsolator) -> RigDiagnosis | None:
     """The explanation of the bursts in these samples, if one has ended and the rest are unchanged.
 
     Bursts that no cause explains give links that are `unexplained`.
@@ -69,7 +73,7 @@ def transient_change(isolator: FaultIsolator) -> Explanation | None:
     return None if links == earlier.links else replace(earlier, links=links)
 
 
-def straddles(isolator: FaultIsolator, found: Explanation) -> bool:
+def straddles(isolator: FaultIsolator, found: RigDiagnosis) -> bool:
     """Whether a new mismatch is only a cause that is there in some of these samples."""
     if not found.is_unexplained or isolator.earlier.is_unexplained or isolator.earlier.symptoms:
         return False
@@ -77,7 +81,9 @@ def straddles(isolator: FaultIsolator, found: Explanation) -> bool:
     return _is_unchanged(_between(isolator, stretches)) and _named(isolator, stretches) is not None
 
 
-def _named(isolator: FaultIsolator, stretches: Sequence[_Stretch]) -> Explanation | None:
+def _named(
+    isolator: FaultIsolator, stretches: Sequence[_BurstOrQuietSegment]
+) -> RigDiagnosis | None:
     for trim in TRIMS:
         if (bursts := _bursts(isolator, stretches, trim)).runs:
             found = bursts.diagnose()
@@ -99,15 +105,19 @@ def _is_unchanged(isolator: FaultIsolator) -> bool:
     return bool(isolator.runs) and isolator.shows(isolator.earlier)
 
 
-def _bursts(isolator: FaultIsolator, stretches: Iterable[_Stretch], trim: float) -> FaultIsolator:
+def _bursts(
+    isolator: FaultIsolator, stretches: Iterable[_BurstOrQuietSegment], trim: float
+) -> FaultIsolator:
     return _within(isolator, (each for each in stretches if each.is_burst), trim)
 
 
-def _between(isolator: FaultIsolator, stretches: Iterable[_Stretch]) -> FaultIsolator:
+def _between(isolator: FaultIsolator, stretches: Iterable[_BurstOrQuietSegment]) -> FaultIsolator:
     return _within(isolator, (each for each in stretches if not each.is_burst), TRIMS[-1])
 
 
-def _within(isolator: FaultIsolator, stretches: Iterable[_Stretch], trim: float) -> FaultIsolator:
+def _within(
+    isolator: FaultIsolator, stretches: Iterable[_BurstOrQuietSegment], trim: float
+) -> FaultIsolator:
     """The samples of these stretches, less this share of a row's reach wherever they meet."""
     reach, runs = isolator.builder.reach, []
     for run, start, stop, _ in stretches:
@@ -130,7 +140,7 @@ def _links(
         yield comparator, diagnosis, accepted, Gram.of(*each)
 
 
-def _split(isolator: FaultIsolator) -> list[_Stretch]:
+def _split(isolator: FaultIsolator) -> list[_BurstOrQuietSegment]:
     builder = isolator.builder
     pieces = [
         (run, each.first - run.first, _errors(isolator, each))
@@ -146,7 +156,7 @@ def _split(isolator: FaultIsolator) -> list[_Stretch]:
         for low, high in pairwise([0, *(np.flatnonzero(np.diff(own)) + 1).tolist(), len(own)]):
             start = first + low * step if low else None
             stop = first + (high - 1) * step + builder.reach if high < len(own) else None
-            stretches.append(_Stretch(run, start, stop, bool(own[low])))
+            stretches.append(_BurstOrQuietSegment(run, start, stop, bool(own[low])))
     return stretches
 
 

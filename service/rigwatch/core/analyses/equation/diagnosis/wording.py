@@ -14,8 +14,8 @@ from rigwatch.core.analyses.equation.design.model import Link
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
-    Explanation,
     LinkDiagnosis,
+    RigDiagnosis,
 )
 from rigwatch.core.analyses.equation.selection.fit import (
     coefficient_of,
@@ -27,7 +27,7 @@ from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.events import Kind, Severity
 from rigwatch.core.models.elements import Element, ParameterValues, difference_points, with_slopes
 from rigwatch.core.models.terms import INERTIA, OFFSET
-from rigwatch.core.models.unit_system import Conversion, UnitSystem
+from rigwatch.core.models.unit_system import SiConversion, UnitSystem
 from rigwatch.core.tracking import thresholds
 from rigwatch.core.tracking.findings import (
     NOT_JUDGED,
@@ -48,7 +48,7 @@ SCALING_SHARE = 0.8
 
 
 def describe(
-    detector: "ChangeDetector", explanation: Explanation, window: WindowStatistics
+    detector: "ChangeDetector", explanation: RigDiagnosis, window: WindowStatistics
 ) -> Iterator[Finding]:
     """The findings of an explanation."""
     detection, links, since = (
@@ -109,9 +109,9 @@ def describe(
 
 
 def _moved(
-    old: float, new: float, std: float | None, si: Conversion | None, in_percent: bool = True
+    old: float, new: float, std: float | None, si: SiConversion | None, in_percent: bool = True
 ) -> str:
-    si = si or Conversion()
+    si = si or SiConversion()
     amount = f"by {si(abs(new - old)):.3g}{si.suffix}"
     size = f"{abs(new / old - 1):.1%}" if in_percent and old else amount
     verb = (
@@ -281,7 +281,7 @@ def _changed(
         if term and term.parameters:
             pairs = zip(term.parameters, parameters[name].values, strict=True)
             own = (
-                (p.name, v, units.parameter(name, p.name) if units else Conversion())
+                (p.name, v, units.parameter(name, p.name) if units else SiConversion())
                 for p, v in pairs
             )
             at = ", with " + " and ".join(f"{key} {to(v):.3g}{to.suffix}" for key, v, to in own)

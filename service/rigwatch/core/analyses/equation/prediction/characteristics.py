@@ -22,7 +22,7 @@ POINTS_IN_CYCLE = 512
 _SETTLED, _MAX_CYCLES = 1e-4, 64
 
 
-class Loop(NamedTuple):
+class HysteresisLoop(NamedTuple):
     """One steady cycle of a link, and the energy that it loses, which is the loop's area."""
 
     displacement: Array
@@ -43,7 +43,7 @@ class Backbone(NamedTuple):
 
 def steady_loop(
     link: LinkForce, amplitude: float, frequency: float, centre: float | None = None
-) -> Loop:
+) -> HysteresisLoop:
     """The cycle of this amplitude and frequency, in hertz, about `centre` or the rest position."""
     centre = rest_position(link, amplitude, frequency) if centre is None else centre
     # Half a step keeps v from being exactly 0, where friction has no sign.
@@ -54,7 +54,7 @@ def steady_loop(
         forces = link.along(np.tile(x, cycles), np.tile(v, cycles), step).reshape(cycles, -1)
         change = np.ptp(forces[-1] - forces[max(cycles - 2, 0)])
         if not change > _SETTLED * np.ptp(forces[-1]) or cycles >= _MAX_CYCLES:
-            return Loop(x, forces[-1], float(np.mean(forces[-1] * v) / frequency))
+            return HysteresisLoop(x, forces[-1], float(np.mean(forces[-1] * v) / frequency))
         cycles *= 2
 
 

@@ -41,7 +41,7 @@ class Trajectory:
         return bool(np.isnan(self.displacement[0, -1]))
 
 
-class Integrator:
+class FreeRunIntegrator:
     """Classical Runge-Kutta on the equations of an identification."""
 
     def __init__(

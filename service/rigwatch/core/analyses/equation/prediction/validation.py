@@ -5,13 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram, total
-from rigwatch.core.analyses.equation.prediction.free_run import MEASURABLE, Integrator, Trajectory
+from rigwatch.core.analyses.equation.prediction.free_run import (
+    MEASURABLE,
+    FreeRunIntegrator,
+    Trajectory,
+)
 from rigwatch.core.analyses.equation.selection.fit import nmse
 from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
 from rigwatch.core.analyses.equation.selection.identify import Identification, Recording
 from rigwatch.core.errors import CannotTell, InputError
 from rigwatch.core.models.equation import Json
-from rigwatch.core.models.unit_system import Conversion
+from rigwatch.core.models.unit_system import SiConversion
 from rigwatch.core.samples import Array
 
 # These set the initial state of a free run, and are not scored.
@@ -36,7 +40,7 @@ class Validation:
     def __str__(self) -> str:
         text = f"On other data, the force's NMSE is {self.nmse:.3g}%"
         if self.simulation_rmse is not None:
-            si = self._run.conversion if self._run else Conversion()
+            si = self._run.conversion if self._run else SiConversion()
             error = (
                 f"{si(self.simulation_rmse):.3g}{si.suffix} RMS (NMSE {self.simulation_nmse:.3g}%)"
             )
@@ -52,17 +56,17 @@ class Validation:
 class FreeRun:
     """One unbroken run of a recording, and the state from which the equations best follow it."""
 
-    integrator: Integrator
+    integrator: FreeRunIntegrator
     drives: dict[str, Array]
     measured: Array
     quantity: str
     start: Array
 
     @property
-    def conversion(self) -> Conversion:
+    def conversion(self) -> SiConversion:
         """From the `quantity` to SI."""
         units = self.integrator.found.links[0].equation.units
-        return units.motion(self.quantity) if units else Conversion()
+        return units.motion(self.quantity) if units else SiConversion()
 
     def simulated(self, rng: np.random.Generator | None = None) -> Array:
         """Shape (mass, sample). With `rng`, the coefficients are a posterior draw."""
@@ -99,7 +103,7 @@ def validate(found: Identification, recording: Recording) -> Validation:
 def free_runs(found: Identification, recording: Recording) -> list[FreeRun]:
     """One for each unbroken run that is long enough to score."""
     model = recording.model
-    integrator = Integrator(replace(found, model=model), recording.rate, model.masses)
+    integrator = FreeRunIntegrator(replace(found, model=model), recording.rate, model.masses)
     quantity, runs = model.motions[0], []
     for run in recording.runs:
         if run.samples.shape[1] > SETTLING_SAMPLES:

@@ -32,7 +32,7 @@ from rigwatch.core.analyses.equation.selection.squares import saturated_fit
 from rigwatch.core.errors import CannotTell
 from rigwatch.core.models.elements import ParameterValues
 from rigwatch.core.samples import Array
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 # A residual this many times the variance that the sensors' noise predicts is misfit.
 MISFIT_RATIO = 10.0
@@ -63,7 +63,7 @@ class CalibrationResult:
 
 
 def calibrate(
-    link: Link, records: Sequence[RecordingRows], settings: Screening
+    link: Link, records: Sequence[RecordingRows], settings: ScreeningSettings
 ) -> CalibrationResult:
     """Fit the plain terms, search for elements with nonlinear parameters, and fit again.
 
@@ -127,7 +127,7 @@ class _Calibrator(LinkRegression):
         self,
         link: Link,
         records: Sequence[RecordingRows],
-        settings: Screening,
+        settings: ScreeningSettings,
         parameters: NonlinearParameters,
     ) -> None:
         nothing = np.zeros((link.width, link.width))

@@ -24,7 +24,7 @@ from rigwatch.core.analyses.equation.selection.screening import (
 from rigwatch.core.analyses.equation.selection.squares import NO_COLUMN, normal_matrix, sweep
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Indices
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 # The RVM admits any term with q² > s, as noise does one time in three. Each pays this, in nats.
 TERM_COST = 4.0
@@ -71,7 +71,7 @@ def discover(
     link: Link,
     calibration: LinkCalibration,
     gram: Gram,
-    settings: Screening,
+    settings: ScreeningSettings,
     start: Array | None = None,
     seed: int = 0,
     barred: Sequence[int] = (),

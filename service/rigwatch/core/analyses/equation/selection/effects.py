@@ -19,7 +19,7 @@ from rigwatch.core.analyses.equation.selection.squares import EXACT_FIT
 from rigwatch.core.arguments import named_arrays, numbers
 from rigwatch.core.errors import InputError
 from rigwatch.core.samples import Array
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 MOST_EFFECTS = 1000
 FEWEST_ROWS = 3
@@ -61,7 +61,7 @@ def screen(
     response: ArrayLike,
     *,
     interactions: bool = False,
-    settings: Screening | None = None,
+    settings: ScreeningSettings | None = None,
 ) -> Screened:
     """Which `effects` explain `response`, by Gibbs sampling over models."""
     columns, target = _columns(effects), numbers(response, "the response")
@@ -97,7 +97,7 @@ def screen(
     g = prior_scale(rows, max(1 - residual, 0.0) / residual, len(start.active))
     parents = np.array([(-1, -1)] * len(mains) + pairs, np.int64)
     candidates = ScreeningProblem(gram, rows, parents, costs, g)
-    chain = run_chain(candidates, start.precisions < np.inf, settings or Screening())
+    chain = run_chain(candidates, start.precisions < np.inf, settings or ScreeningSettings())
     ranked, names = chain.ranked(len(chain.scores)), list(factors)
     best = list(ranked[0][0])
     weights = np.linalg.lstsq(matrix[best].T, matrix[-1])[0] * sizes[-1] / sizes[best]

@@ -13,7 +13,7 @@ from rigwatch.core.analyses.equation.selection.choice import TermSelection, disc
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
 from rigwatch.core.samples import Array
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 NO_WHITENING = np.eye(ORDER + 1)[-1]
 # For each recording, the rows of each of its pieces.
@@ -30,7 +30,7 @@ class LinkRegression:
         self,
         link: Link,
         records: Sequence[RecordingRows],
-        settings: Screening,
+        settings: ScreeningSettings,
         calibration: LinkCalibration,
         whitening: list[Array],
     ) -> None:

@@ -17,7 +17,7 @@ from rigwatch.core.analyses.equation.selection.record import RecordingRows
 from rigwatch.core.errors import CannotTell
 from rigwatch.core.models.terms import FRICTION
 from rigwatch.core.samples import Array, spans_of
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 # Imposed motion may be slow on purpose, so it is at rest only below this share of its speed.
 IMPOSED_REST = 0.01
@@ -34,7 +34,7 @@ KERNELS_IN_SLIDE = 3
 Calibrated = tuple[Sequence[RecordingRows], list[CalibrationResult]]
 
 
-def calibrate_rig(records: Sequence[RecordingRows], settings: Screening) -> Calibrated:
+def calibrate_rig(records: Sequence[RecordingRows], settings: ScreeningSettings) -> Calibrated:
     """The result for each link, and the recordings under the filters that it is for."""
     links = records[0].model.links
     resting = [replace(link, rest=_rest_of(link, records)) for link in links]
@@ -52,7 +52,7 @@ def calibrate_rig(records: Sequence[RecordingRows], settings: Screening) -> Cali
 
 
 def _calibrated(
-    link: Link, records: Sequence[RecordingRows], settings: Screening
+    link: Link, records: Sequence[RecordingRows], settings: ScreeningSettings
 ) -> CalibrationResult:
     """A mass with no friction obeys its equation at rest too, and then keeps all its rows."""
     result = calibrate(link, records, settings)

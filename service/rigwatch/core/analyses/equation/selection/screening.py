@@ -15,7 +15,7 @@ import numpy as np
 from rigwatch.core.analyses.equation.selection.squares import COLLINEAR, EXACT_FIT, sweep
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Flags, Indices
-from rigwatch.core.settings import Screening
+from rigwatch.core.settings import ScreeningSettings
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def prior_scale(rows: float, explained_over_residual: float, effects: int) -> fl
 
 
 def run_chain(
-    candidates: ScreeningProblem, start: Flags, settings: Screening, seed: int = 0
+    candidates: ScreeningProblem, start: Flags, settings: ScreeningSettings, seed: int = 0
 ) -> GibbsChain:
     """Sample models, beginning with `start`."""
     size = len(candidates.costs)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.filters import Filters, advanced, filters_for
+from rigwatch.core.analyses.equation.design.filters import WeakFormFilters, advanced, filters_for
 from rigwatch.core.analyses.equation.design.loops import correlate
 from rigwatch.core.analyses.equation.design.model import BASE, BASES, RigModel, build_model
 from rigwatch.core.analyses.equation.design.rough import excerpt, regress, rough_errors
@@ -21,7 +21,7 @@ from rigwatch.core.analysis import WiringFault
 from rigwatch.core.errors import BadSamples, CannotTell, InputError
 from rigwatch.core.models.terms import FAMILIES, OFFSET, UNASKED_FAMILIES
 from rigwatch.core.samples import MOTIONS, Array, Block, quantity_of
-from rigwatch.core.settings import ModelSettings, Screening
+from rigwatch.core.settings import ModelSettings, ScreeningSettings
 from rigwatch.core.stream.runs import ContiguousRun, runs_of
 
 # Shares of a variance that a fit leaves: a good one, and what a remedy must cut it to.
@@ -50,7 +50,7 @@ def wiring_faults(blocks: Sequence[Block], settings: ModelSettings) -> list[Wiri
 
 
 def check_wiring(
-    model: RigModel, filters: Filters, runs: Sequence[ContiguousRun], rate: float
+    model: RigModel, filters: WeakFormFilters, runs: Sequence[ContiguousRun], rate: float
 ) -> list[str]:
     """Refuse samples with a fatal fault, and return the lesser faults."""
     if model.band:
@@ -62,7 +62,7 @@ def check_wiring(
 
 
 def _faults(
-    model: RigModel, filters: Filters, runs: Sequence[ContiguousRun], rate: float
+    model: RigModel, filters: WeakFormFilters, runs: Sequence[ContiguousRun], rate: float
 ) -> list[WiringFault]:
     """The faults that the longest run shows."""
     if (samples := excerpt(runs, filters)) is None:
@@ -72,7 +72,9 @@ def _faults(
 
 
 class _WiringCheck:
-    def __init__(self, model: RigModel, filters: Filters, samples: Array, rate: float) -> None:
+    def __init__(
+        self, model: RigModel, filters: WeakFormFilters, samples: Array, rate: float
+    ) -> None:
         self.filters, self.samples, self.rate = filters, samples, rate
         self.model, self.names = model, model.names
         self.period = filters.kernel.shape[1] * filters.down / filters.up / rate
@@ -305,7 +307,9 @@ def _best_fit(model: RigModel, samples: Array, rate: float) -> _BestFit:
         if not link.is_law
     ]
     model, runs = replace(model, links=tuple(links)), [ContiguousRun(0, samples)]
-    _, results = calibrate_rig([RecordingRows(model, runs, survey(model, runs, rate))], Screening())
+    _, results = calibrate_rig(
+        [RecordingRows(model, runs, survey(model, runs, rate))], ScreeningSettings()
+    )
     return _BestFit(
         float(np.mean([nmse(each.link, each.gram, each.discovery.fit.values) for each in results])),
         sum(len(each.discovery.fit.columns) for each in results),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rigwatch.core.analyses.equation.design.filters import Filters, filters_for
+from rigwatch.core.analyses.equation.design.filters import WeakFormFilters, filters_for
 from rigwatch.core.analyses.equation.design.hidden import HiddenStates
 from rigwatch.core.analyses.equation.design.model import RigModel, build_model
 from rigwatch.core.analyses.equation.design.rows import MotionSignals
@@ -75,7 +75,7 @@ class DesignMatrixBuilder:
     hidden_states: HiddenStates = field(default_factory=dict)
 
     @cached_property
-    def filters(self) -> Filters:
+    def filters(self) -> WeakFormFilters:
         return filters_for(self.preprocessing.survey.scales)
 
     @cached_property

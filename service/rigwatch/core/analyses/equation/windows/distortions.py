@@ -9,7 +9,7 @@ from rigwatch.core.samples import MOTIONS, Array, quantity_of
 
 
 @dataclass(frozen=True)
-class Distortion:
+class SensorDistortion:
     """A sensor error with one parameter, its size. A size of 0 is no error.
 
     `undo` takes a channel's samples, the size and the rate. `perturbation` gives the step for
@@ -33,20 +33,20 @@ def _zero_perturbation(model: RigModel, channel: str, spread: float, _: float) -
 
 
 DISTORTIONS = {
-    "gain": Distortion(
+    "gain": SensorDistortion(
         undo=lambda samples, size, _: samples * (1 + size),
         perturbation=lambda *_: 1e-3,
         reading=lambda size: 1 / (1 + size or 1e-9),
         wording="The gain of the {channel} channel is {value:.3g} times what it was.",
         second_start=-2.0,  # A reversed cable.
     ),
-    "zero": Distortion(
+    "zero": SensorDistortion(
         undo=lambda samples, size, _: samples - size,
         perturbation=_zero_perturbation,
         reading=float,
         wording="The zero of the {channel} channel has shifted by {value:+.3g}.",
     ),
-    "delay": Distortion(
+    "delay": SensorDistortion(
         undo=lambda samples, seconds, rate: advanced(samples, seconds * rate),
         perturbation=lambda _model, _channel, _spread, rate: 0.03 / rate,
         reading=float,
