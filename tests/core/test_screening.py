@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from rigwatch.core.analyses.equation.selection.screening import ScreeningProblem, run_chain
+from rigwatch.core.analyses.equation.selection.screening import GibbsScreeningInputs, run_chain
 from rigwatch.core.settings import ScreeningSettings
 
 ROWS, CHAINS = 40, 24
@@ -24,7 +24,7 @@ def problem(seed, mains):
     both /= np.linalg.norm(both, axis=1)[:, None]
     parents = np.array([(-1, -1)] * mains + pairs + [(-1, -1)] * 2)
     costs = rng.uniform(0, 1, len(columns))
-    return both, ScreeningProblem(both @ both.T, ROWS, parents, costs, float(ROWS))
+    return both, GibbsScreeningInputs(both @ both.T, ROWS, parents, costs, float(ROWS))
 
 
 def enumerated(both, candidates, settings):
@@ -86,7 +86,9 @@ def test_a_chain_leaves_a_look_alike_that_no_single_flip_can():
     both = np.array([true + 0.05 * rng.normal(size=500), true, true + 0.01 * rng.normal(size=500)])
     both /= np.linalg.norm(both, axis=1)[:, None]
     # So costly that holding both is never visited.
-    candidates = ScreeningProblem(both @ both.T, 500, np.full((2, 2), -1), np.full(2, 1500.0), 1e6)
+    candidates = GibbsScreeningInputs(
+        both @ both.T, 500, np.full((2, 2), -1), np.full(2, 1500.0), 1e6
+    )
     chain = run_chain(candidates, np.array([True, False]), ScreeningSettings())
     assert chain.marginals.round(3).tolist() == [0, 1]
 

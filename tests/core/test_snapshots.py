@@ -8,7 +8,7 @@ import pytest
 
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.monitor import Monitor
-from rigwatch.core.snapshot.format import RecordSchema, SnapshotFormat, migration, pack_fields
+from rigwatch.core.snapshot.format import SnapshotFormat, StoredFieldSchema, migration, pack_fields
 from rigwatch.core.snapshot.shared import SHARED, VERSION
 from rigwatch.core.tracking.persistence import PersistenceFilter
 from tests.core.cases import LINEAR, times
@@ -27,7 +27,7 @@ class Log:
 
 
 def log_format(version=1, reading=None):
-    schema = {Log: RecordSchema("readings"), Reading: reading or RecordSchema("value")}
+    schema = {Log: StoredFieldSchema("readings"), Reading: reading or StoredFieldSchema("value")}
     return SnapshotFormat(Log, version, schema, "the log")
 
 
@@ -51,12 +51,12 @@ def test_no_default_stands_in_for_a_stored_value_however_deep_it_lies(reading, c
 @pytest.mark.parametrize("fields", ["size", "value size", ""])
 def test_a_class_that_departs_from_its_schema_is_refused_before_anything_is_stored(fields):
     with pytest.raises(TypeError, match="Reading and its schema differ"):
-        log_format(reading=RecordSchema(fields))
+        log_format(reading=StoredFieldSchema(fields))
 
 
 def test_each_version_passes_through_the_migrations_after_it():
     steps = {1: migration(size=7.0), 2: migration({"size": "value"})}
-    third = log_format(3, RecordSchema("value", steps))
+    third = log_format(3, StoredFieldSchema("value", steps))
     snapshots = stored(1, {}), stored(2, {"size": 8.0}), stored(3, {"value": 9.0})
     assert [third.unpack(each).readings["x"][0][1].value for each in snapshots] == [7, 8, 9]
     with pytest.raises(RigwatchError, match="unknown field size"):

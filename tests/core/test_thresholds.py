@@ -10,7 +10,7 @@ from rigwatch.core.analysis import GAPS
 from rigwatch.core.stream.runs import ContiguousRun
 from rigwatch.core.stream.spikes import remove_spikes
 from rigwatch.core.tracking.slow_drift import drifts
-from rigwatch.core.tracking.symptoms import ChannelLevels, symptoms_in
+from rigwatch.core.tracking.symptoms import HealthyChannelLevels, symptoms_in
 from rigwatch_sim import LostSamples, Random, UnseenForce, rigs, simulate, wander
 from tests.core.cases import LINEAR, WARM, times
 from tests.core.watching import alerts, altered, label, statuses, stream, watch, whole, windows
@@ -36,7 +36,7 @@ def test_an_impact_that_rings_is_no_spike():
 @pytest.mark.parametrize(("length", "expected"), [(8, {}), (200, {"force": "stuck"})])
 def test_a_few_equal_samples_are_no_stuck_channel(length, expected):
     runs = [ContiguousRun(0, np.ones((1, length)))]
-    assert symptoms_in({"force": ChannelLevels(1.0, 0.01)}, runs) == expected
+    assert symptoms_in({"force": HealthyChannelLevels(1.0, 0.01)}, runs) == expected
 
 
 def test_healthy_scores_start_no_pool_and_a_shift_does():

@@ -16,7 +16,7 @@ from rigwatch.core.events import BaselineEvent, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.phases import Phase, PhaseTrigger, next_phase
 from rigwatch.core.samples import Block
-from rigwatch.core.snapshot.format import RecordSchema, SnapshotFormat
+from rigwatch.core.snapshot.format import SnapshotFormat, StoredFieldSchema
 from rigwatch.core.snapshot.shared import SHARED
 from rigwatch.core.tracking.findings import Finding
 from rigwatch.core.tracking.persistence import PersistenceFilter
@@ -36,8 +36,8 @@ class LevelState:
 
 
 SCHEMA = {
-    LevelState: RecordSchema("training baseline departures"),
-    TrainingSet: RecordSchema("after counted seconds windows offered stride"),
+    LevelState: StoredFieldSchema("training baseline departures"),
+    TrainingSet: StoredFieldSchema("after counted seconds windows offered stride"),
 }
 FORMAT = SnapshotFormat(LevelState, 2, {**SHARED, **SCHEMA}, "the level's state")
 

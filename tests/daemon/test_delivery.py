@@ -17,7 +17,7 @@ from rigwatch.core.events import WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.daemon import shard as shard_module
 from rigwatch.daemon.config import Config
-from rigwatch.io.sinks import DeliveryRefused, SinkUnavailable
+from rigwatch.io.sinks import PermanentDeliveryFailure, SinkUnavailable
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.state.store import ShardStore
 from tests.daemon.harness import START, Peer, payloads, points_of, replayed, stored
@@ -220,9 +220,9 @@ def test_version_2_and_3_get_the_documented_request():
 @pytest.mark.parametrize(
     ("status", "headers", "failure", "wait"),
     [
-        (400, {}, DeliveryRefused, None),
-        (413, {}, DeliveryRefused, None),
-        (422, {}, DeliveryRefused, None),
+        (400, {}, PermanentDeliveryFailure, None),
+        (413, {}, PermanentDeliveryFailure, None),
+        (422, {}, PermanentDeliveryFailure, None),
         (401, {}, SinkUnavailable, 0),
         (404, {}, SinkUnavailable, 0),
         (429, {"Retry-After": 30}, SinkUnavailable, 30),

@@ -13,7 +13,7 @@ from rigwatch.core.events import AlertEvent
 from rigwatch.daemon import backoff, delivery
 from rigwatch.daemon.delivery import SinkWorker
 from rigwatch.daemon.metrics import Metrics
-from rigwatch.io.sinks import DeliveryDeclined, SinkUnavailable
+from rigwatch.io.sinks import AmbiguousDeliveryFailure, SinkUnavailable
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.notify import NotifySettings
 from rigwatch.io.state.layout import LayoutStore
@@ -100,7 +100,7 @@ def test_an_outage_loses_nothing_whenever_it_ends(tmp_path, status, failures):
 def test_a_receiver_that_cannot_be_reached_has_declined_nothing(capsys):
     with pytest.raises(SinkUnavailable) as why:
         send(sink_of(f"json://me:hunter2@127.0.0.1:{free_port()}/"), FIRED)
-    assert not isinstance(why.value, DeliveryDeclined)
+    assert not isinstance(why.value, AmbiguousDeliveryFailure)
     assert "hunter2" not in str(why.value) + capsys.readouterr().err
 
 

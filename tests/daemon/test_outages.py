@@ -15,7 +15,7 @@ from rigwatch.daemon import outages as module
 from rigwatch.daemon.metrics import MOST_RIGS_BY_REASON, Metrics
 from rigwatch.daemon.outages import OutageAlerts
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.io.sinks import DeliveryDeclined
+from rigwatch.io.sinks import AmbiguousDeliveryFailure
 from rigwatch.io.state.store import ShardStore
 from tests.daemon.harness import START, Daemon, Peer, payloads
 from tests.daemon.inline import InlineShard, config_of
@@ -86,7 +86,7 @@ def test_an_outage_that_a_receiver_always_declines_holds_up_no_other():
 
     async def send(bodies):
         if bodies[0].rig == "declined":
-            raise DeliveryDeclined("400")
+            raise AmbiguousDeliveryFailure("400")
         taken.append(bodies[0].state)
 
     async def deliver():

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from rigwatch.daemon.pipeline import Pipeline
-from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.evidence import AlertSamplesStore
 from rigwatch.io.state.store import Checkpoint
 from tests.daemon.checkpoints import case, events_of
 from tests.daemon.inline import InlineShard
@@ -54,7 +54,7 @@ def test_a_released_state_folder_is_opened_whole(tmp_path, mosquitto, influx, na
     assert [row["time"] / 1e9 for row in rows] == then["undelivered"] + then["unfitted"]
     assert {row["id"] for row in influx.query("SELECT id FROM alert")} == set(alerts)
 
-    evidence = EvidenceStore(tmp_path / "state")
+    evidence = AlertSamplesStore(tmp_path / "state")
     assert {each.id for each in evidence.alerts()} == set(alerts)
     assert all(len(evidence.samples("press", each)) for each in alerts)
 

@@ -12,7 +12,7 @@ from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import MAX_BYTES
 from rigwatch.daemon import fitting
 from rigwatch.io.mqtt import MqttConnection
-from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.evidence import AlertSamplesStore
 from rigwatch_sim import Change
 from tests.daemon.harness import START, Peer, blocks_of, payloads, replayed
 from tests.daemon.inline import InlineShard
@@ -154,7 +154,7 @@ def test_a_repeated_block_does_not_end_a_silence(tmp_path, mosquitto, peer, dama
         assert states() == before
         peer.send("press", payloads(damaged[6:7]))
         wait_for(lambda: states()[len(before) :][:1] == ["resolved"])
-    assert not list(EvidenceStore(tmp_path / "state").alerts())
+    assert not list(AlertSamplesStore(tmp_path / "state").alerts())
 
 
 def test_a_flood_is_dropped_past_its_queue_and_other_rigs_are_served(

@@ -11,7 +11,7 @@ from rigwatch.core.events import AlertEvent
 from rigwatch.core.samples import Block
 from rigwatch.daemon.logs import QUIET_S, LogRateLimiter
 from rigwatch.io.state.database import StateUnusable, open_database
-from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.evidence import AlertSamplesStore
 from rigwatch.io.state.layout import LayoutStore
 from rigwatch.io.state.lease import LeaseLost
 from rigwatch.io.state.store import MIGRATIONS, BatchResult, Checkpoint, JournalEntry, ShardStore
@@ -103,7 +103,7 @@ def test_shards_share_a_wildcards_places(tmp_path):
 
 
 def test_evidence_stays_in_its_folder_and_within_its_budget(tmp_path):
-    evidence, rig = EvidenceStore(tmp_path), "../.."
+    evidence, rig = AlertSamplesStore(tmp_path), "../.."
     samples = Block(5.0, 100.0, {"force": np.arange(1000.0)})
     for number in range(5):
         alert = AlertEvent(rig, 9, f"../{number}", "firing", "no_data", 0, "warning", "")

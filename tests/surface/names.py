@@ -25,7 +25,7 @@ from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import QUANTITIES, Block, DropReason
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import Reason
-from rigwatch.daemon.check.rig import RigReport
+from rigwatch.daemon.check.rig import RigCheckReport
 from rigwatch.daemon.metrics import Metrics, fleet_metrics
 from rigwatch.history.memory import MemoryHistory
 from rigwatch.history.protocol import HistoryQuery
@@ -116,7 +116,7 @@ def identified():
         )
         yield from paths("json init", *printed("init", files[0]))
     yield from paths("json papers", *printed("papers", "effects"))
-    yield from (f"json check.{each.name}" for each in dataclasses.fields(RigReport))
+    yield from (f"json check.{each.name}" for each in dataclasses.fields(RigCheckReport))
 
 
 def watched():

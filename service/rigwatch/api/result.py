@@ -22,7 +22,7 @@ from rigwatch.core.analyses.equation.prediction.characteristics import (
 from rigwatch.core.analyses.equation.prediction.free_run import FreeRunIntegrator
 from rigwatch.core.analyses.equation.prediction.linear import (
     FrequencyResponse,
-    Linearised,
+    LinearisedMatrices,
     frequency_response,
     linearise,
 )
@@ -251,7 +251,7 @@ class Result:
         level = self._at(location).link.level
         return frequency_response(self._found, level)
 
-    def linearise(self) -> Linearised:
+    def linearise(self) -> LinearisedMatrices:
         """The mass, damping and stiffness matrices that fit best at the recording's amplitude."""
         return linearise(self._with_equations())
 

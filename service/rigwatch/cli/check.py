@@ -11,7 +11,7 @@ from rigwatch.cli.sending import FiniteFloatRange
 from rigwatch.core.errors import InputError, RigwatchError
 
 if TYPE_CHECKING:
-    from rigwatch.daemon.check.rig import RigReport
+    from rigwatch.daemon.check.rig import RigCheckReport
     from rigwatch.daemon.config import Config
 
 
@@ -92,7 +92,7 @@ def _show_part(
         click.echo("\n        ".join([f"{verdict:6}{part}: {why or where}", *warnings]))
 
 
-def _described(report: "RigReport") -> str:
+def _described(report: "RigCheckReport") -> str:
     heard = f"nothing decoded from {report.messages:,} messages"
     if report.samples:
         heard = (

@@ -35,12 +35,12 @@ def command(
     """
     from rigwatch.config import load_table
     from rigwatch.io.recordings import write_recording
-    from rigwatch.io.state.evidence import EvidenceStore
+    from rigwatch.io.state.evidence import AlertSamplesStore
 
     if out and not rig:
         raise InputError("name the rig whose samples are to be saved")
     state_dir = load_table(config, "state_dir").state_dir
-    evidence = EvidenceStore(state_dir)
+    evidence = AlertSamplesStore(state_dir)
     alerts = [a for a in evidence.alerts() if rig in (None, a.rig) and alert_id in (None, a.id)]
     if out:
         alerts = alerts[-1:]

@@ -48,10 +48,10 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
 
 def say_when_compiling() -> None:
     """For the rest of this command, explain on standard error a wait for the compiler."""
-    from rigwatch.io.compilation import COMPILING, CompilationWatch
+    from rigwatch.io.compilation import COMPILING, NumbaCompilationListener
 
     # A progress bar redirects `sys.stderr`, to print above itself.
-    watch = CompilationWatch(lambda: click.echo(COMPILING, file=sys.stderr))
+    watch = NumbaCompilationListener(lambda: click.echo(COMPILING, file=sys.stderr))
     click.get_current_context().with_resource(watch)
 
 

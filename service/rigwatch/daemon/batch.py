@@ -13,7 +13,7 @@ from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.pipeline import Pipeline
 from rigwatch.io.sinks import Sink
 from rigwatch.io.sinks.mqtt import MqttSink
-from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.evidence import AlertSamplesStore
 from rigwatch.io.state.store import BatchResult, JournalEntry, OutboxItem
 from rigwatch.web.fleet import RigSummary
 
@@ -32,7 +32,7 @@ _PRIORITY = {WindowEvent: 0, BaselineEvent: 1, AlertEvent: 2}
 
 
 @dataclass(slots=True)
-class LiveRig:
+class LoadedRigState:
     """A rig that is loaded in memory. Only the fitting thread touches `pipeline`.
 
     `summary` and `baseline` are what viewers see, and change only after a commit. `done` numbers
@@ -62,7 +62,7 @@ class JournalBatch:
     `arrivals` holds when each message was received. `for_history` pairs events with such a time.
     """
 
-    live: LiveRig
+    live: LoadedRigState
     result: BatchResult
     events: list[Event]
     last: int = 0
@@ -75,11 +75,13 @@ class BatchRunner:
     """Runs batches for a shard's rigs: it fits, renders events for sinks, and checkpoints."""
 
     sinks: Sequence[Sink]
-    evidence: EvidenceStore
+    evidence: AlertSamplesStore
     evidence_bytes: float
     metrics: Metrics
 
-    def run(self, live: LiveRig, entries: Iterable[tuple[int, JournalEntry]]) -> JournalBatch:
+    def run(
+        self, live: LoadedRigState, entries: Iterable[tuple[int, JournalEntry]]
+    ) -> JournalBatch:
         """Apply the first of `entries`, and then as many more as fit in `BATCH_S`."""
         rig, dropped = live.summary.name, live.pipeline.dropped()
         batch, began = JournalBatch(live, BatchResult(rig), []), time.perf_counter()
@@ -102,7 +104,7 @@ class BatchRunner:
         # Checkpoint after every alert or baseline, since another release might replay differently.
         return self._finish(batch, due or any(_PRIORITY[type(each)] for each in batch.events))
 
-    def save(self, live: LiveRig, events: Sequence[Event] = ()) -> JournalBatch:
+    def save(self, live: LoadedRigState, events: Sequence[Event] = ()) -> JournalBatch:
         """A batch that applies no entry, and stores `events` with a checkpoint."""
         batch = JournalBatch(live, BatchResult(live.summary.name), list(events))
         # The state of an earlier release has a baseline and alerts that its history lacks.
@@ -111,7 +113,7 @@ class BatchRunner:
         batch.for_history = [(each, now) for each in lasting if each]
         return self._finish(batch, True)
 
-    def withdraw(self, live: LiveRig, events: Sequence[Event]) -> JournalBatch:
+    def withdraw(self, live: LoadedRigState, events: Sequence[Event]) -> JournalBatch:
         """The last batch of a rig that is no longer configured."""
         batch = self.save(live, [*events, *live.pipeline.withdraw(time.time())])
         batch.result.withdrawn = True

@@ -7,7 +7,13 @@ from rigwatch.daemon.backoff import Backoff, commit
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.io.mqtt import BrokerError
-from rigwatch.io.sinks import DeliveryDeclined, DeliveryRefused, Send, Sink, SinkUnavailable
+from rigwatch.io.sinks import (
+    AmbiguousDeliveryFailure,
+    PermanentDeliveryFailure,
+    Send,
+    Sink,
+    SinkUnavailable,
+)
 from rigwatch.io.state.store import ShardStore
 
 # A pause when there is no backlog, so that events travel in batches.
@@ -58,7 +64,7 @@ class SinkWorker:
                             await asyncio.sleep(GATHER_S)
             except BrokerError as error:
                 await self.outage.wait(error)
-            except DeliveryDeclined as error:
+            except AmbiguousDeliveryFailure as error:
                 self._declines += 1
                 await self._back_off_until_more_comes(error)
             except SinkUnavailable as error:
@@ -78,7 +84,7 @@ class SinkWorker:
         """Send a batch. If it is refused, bisect it to find the events at fault."""
         try:
             await send([body for _, body in batch])
-        except DeliveryRefused as error:
+        except PermanentDeliveryFailure as error:
             if half := len(batch) // 2:
                 await self._deliver(send, batch[:half])
                 await self._deliver(send, batch[half:])
@@ -102,7 +108,7 @@ class SinkWorker:
             try:
                 await send([pending[1]])
                 break
-            except DeliveryDeclined:
+            except AmbiguousDeliveryFailure:
                 if pending == tried[-1]:
                     raise
                 declined.append(pending)
@@ -120,13 +126,13 @@ class SinkWorker:
             try:
                 await send([pending[1]])
                 return False
-            except DeliveryDeclined as error:
+            except AmbiguousDeliveryFailure as error:
                 why = f"{error}, and took a later message"
             await asyncio.sleep(GATHER_S * tries)
         await self._remove([pending], why)
         return True
 
-    async def _back_off_until_more_comes(self, error: DeliveryDeclined) -> None:
+    async def _back_off_until_more_comes(self, error: AmbiguousDeliveryFailure) -> None:
         """Back off, but return early if a new event arrives, which may be accepted."""
         before = len(await self._read_ahead())
         pause = asyncio.create_task(self.outage.wait(error))

@@ -19,7 +19,7 @@ from rigwatch.core.events import AlertEvent, Event, WindowEvent
 from rigwatch.core.models.equation import Json
 from rigwatch.core.samples import Block
 from rigwatch.daemon.backoff import Backoff, commit
-from rigwatch.daemon.batch import BatchRunner, JournalBatch, LiveRig
+from rigwatch.daemon.batch import BatchRunner, JournalBatch, LoadedRigState
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.fair_queue import FairQueue
 from rigwatch.daemon.logs import log
@@ -71,7 +71,7 @@ class FitScheduler:
     ) -> None:
         self._spec, self._store, self._router, self._runner = spec, store, router, runner
         self._metrics, self._on_stored = runner.metrics, on_stored
-        self.live: dict[str, LiveRig] = {}
+        self.live: dict[str, LoadedRigState] = {}
         self.disk = Backoff("state")
         self._queue = FairQueue()
         self._thread = asyncio.Lock()
@@ -208,7 +208,7 @@ class FitScheduler:
         await self._record([await self._in_thread(lambda: self._runner.withdraw(live, events))])
         log.warning("no longer configured; its alerts are resolved, and its state is kept", rig=rig)
 
-    async def _resume(self, rig: str, settings: RigConfig) -> tuple[LiveRig, list[Event]]:
+    async def _resume(self, rig: str, settings: RigConfig) -> tuple[LoadedRigState, list[Event]]:
         store = self._store
         (checkpoint, since), done = await commit(
             store, self.disk, lambda: (store.load(rig), store.done(rig))
@@ -227,7 +227,9 @@ class FitScheduler:
                 ) from None
 
         pipeline, events = await self._in_thread(resume)
-        return LiveRig(pipeline, RigSummary(rig), done=done, unsaved=bool(checkpoint)), events
+        return LoadedRigState(
+            pipeline, RigSummary(rig), done=done, unsaved=bool(checkpoint)
+        ), events
 
     async def _round(self) -> bool:
         """Run one batch for each of the next rigs. True if that leaves a backlog."""

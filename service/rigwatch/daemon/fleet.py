@@ -16,7 +16,7 @@ from rigwatch.daemon.outages import OutageAlerts
 from rigwatch.daemon.shard_supervisor import ShardSupervisor, ShardTimeout
 from rigwatch.history.protocol import HistoryQuery, HistoryRange
 from rigwatch.io.state.damage import damage_reports
-from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.state.evidence import AlertSamplesStore
 from rigwatch.io.threads import in_thread, task_group
 from rigwatch.web.fleet import RigDetail, RigSummary
 
@@ -36,7 +36,7 @@ class ShardedFleet:
     def __init__(self, config: Config) -> None:
         self.supervisors: list[ShardSupervisor] = []
         self.starting = Backoff("shards", STARTING)
-        self._evidence = EvidenceStore(config.state_dir)
+        self._evidence = AlertSamplesStore(config.state_dir)
         named = (name for name, rig in config.rigs.items() if not rig.max_rigs)
         self._last_seen = {name: RigSummary(name) for name in named}
         self._config, self._outages = config, OutageAlerts(config)

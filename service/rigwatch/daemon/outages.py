@@ -19,7 +19,7 @@ from rigwatch.daemon.backoff import Backoff
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.logs import log
-from rigwatch.io.sinks import DeliveryDeclined, DeliveryRefused, Sink
+from rigwatch.io.sinks import AmbiguousDeliveryFailure, PermanentDeliveryFailure, Sink
 from rigwatch.io.state.outages import OutageRecord
 from rigwatch.io.threads import task_group
 
@@ -32,7 +32,7 @@ EVENTS_KEPT = 8
 
 
 @dataclass(slots=True)
-class _Outage:
+class _ShardOutage:
     """`began` and `seen` are by `running_time`. It `needs_resolving` once sinks know of it."""
 
     alert: AlertEvent
@@ -50,7 +50,7 @@ class OutageAlerts:
         self._record = OutageRecord(config.state_dir, config.most_rigs)
         most = EVENTS_KEPT * config.most_rigs
         self._unsent = [(sink, deque[AlertEvent](maxlen=most)) for sink in config.sinks()]
-        self._open: dict[str, _Outage] = {}
+        self._open: dict[str, _ShardOutage] = {}
         for rig, since in self._record.read():
             if rig in self._open:
                 self._end(rig)
@@ -105,11 +105,11 @@ class OutageAlerts:
             for sink, events in self._unsent:
                 tasks.create_task(_deliver(sink, events), name=f"outages to {sink.name}")
 
-    def _begin(self, rig: str, since: float, cause: str) -> _Outage:
+    def _begin(self, rig: str, since: float, cause: str) -> _ShardOutage:
         identity = hashlib.sha256(f"{rig}\noutage\n{since!r}".encode()).hexdigest()[:16]
         alert = AlertEvent(rig, since, identity, "firing", "not_watched", since, "critical", cause)
         alert = replace(alert, on_messages=True)
-        self._open[rig] = _Outage(alert, running_time(), running_time())
+        self._open[rig] = _ShardOutage(alert, running_time(), running_time())
         return self._open[rig]
 
     def _end(self, rig: str) -> None:
@@ -117,7 +117,7 @@ class OutageAlerts:
             message = f"The daemon is working again. Earlier: {outage.alert.message}"
             self._send(outage, replace(outage.alert, state="resolved", message=message))
 
-    def _send(self, outage: _Outage, event: AlertEvent) -> None:
+    def _send(self, outage: _ShardOutage, event: AlertEvent) -> None:
         outage.alert = event = replace(event, time=max(event.time, time.time()))
         what = {"kind": event.kind, "severity": event.severity, "id": event.id}
         log.info(f"alert {event.state}", rig=event.rig, **what, message=event.message)
@@ -136,9 +136,9 @@ async def _deliver(sink: Sink, events: deque[AlertEvent]) -> NoReturn:
                     try:
                         if body := sink.render(event := events[0]):
                             await send([body])
-                    except DeliveryRefused as error:
+                    except PermanentDeliveryFailure as error:
                         log.warning("an event was refused", part=sink.name, why=str(error))
-                    except DeliveryDeclined:
+                    except AmbiguousDeliveryFailure:
                         # It may never be accepted, so other alerts go first.
                         others_first = sorted(events, key=lambda each: each.id == event.id)
                         events.clear()

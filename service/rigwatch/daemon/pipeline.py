@@ -18,7 +18,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
-from rigwatch.core.snapshot.format import RecordSchema, SnapshotFormat
+from rigwatch.core.snapshot.format import SnapshotFormat, StoredFieldSchema
 from rigwatch.core.stream.footprint import within_memory
 from rigwatch.core.wire import Decoder, Rejected
 from rigwatch.daemon.config_changes import describe_edits, recalibrated, settings_for_old_baseline
@@ -46,8 +46,8 @@ _FORMAT = SnapshotFormat(
     _PipelineState,
     1,
     {
-        _PipelineState: RecordSchema("coverage in_force learning layout"),
-        WindowCoverage: RecordSchema(
+        _PipelineState: StoredFieldSchema("coverage in_force learning layout"),
+        WindowCoverage: StoredFieldSchema(
             "seconds lost waiting messages since latest refusal message_seconds message_bytes "
             "is_filtered"
         ),

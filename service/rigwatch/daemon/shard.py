@@ -12,7 +12,7 @@ from prometheus_client import Metric
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
 from rigwatch.daemon.backoff import commit
-from rigwatch.daemon.batch import BatchRunner, LiveRig
+from rigwatch.daemon.batch import BatchRunner, LoadedRigState
 from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.delivery import SinkWorker
 from rigwatch.daemon.fitting import SUSPENDED, FitScheduler
@@ -23,8 +23,8 @@ from rigwatch.daemon.logs import log
 from rigwatch.daemon.metrics import Metrics
 from rigwatch.daemon.shard_spec import ShardSpec
 from rigwatch.history.protocol import HistoryQuery, HistoryRange
-from rigwatch.io.compilation import COMPILING, CompilationWatch
-from rigwatch.io.state.evidence import EvidenceStore
+from rigwatch.io.compilation import COMPILING, NumbaCompilationListener
+from rigwatch.io.state.evidence import AlertSamplesStore
 from rigwatch.io.state.store import JournalEntry, ShardStore
 from rigwatch.io.threads import task_group
 from rigwatch.web.fleet import MAX_ALERTS, MAX_RETIRED, RigDetail, RigSummary
@@ -55,13 +55,13 @@ class Shard:
         self._router = router = spec.router()
         sinks = list(config.sinks())
         runner = BatchRunner(
-            sinks, EvidenceStore(config.state_dir), config.limits.evidence_mb * 1e6, metrics
+            sinks, AlertSamplesStore(config.state_dir), config.limits.evidence_mb * 1e6, metrics
         )
         self._fitter = FitScheduler(spec, store, router, runner, self._on_stored)
         self._intake = MqttIntake(spec, store, router, metrics, self._fitter.wake)
         self._sink_workers = [SinkWorker(sink, store, metrics) for sink in sinks]
         self._new_events: list[Event] = []
-        self._compilation = CompilationWatch(lambda: log.info("compiling", why=COMPILING))
+        self._compilation = NumbaCompilationListener(lambda: log.info("compiling", why=COMPILING))
 
     async def load(self) -> None:
         """Restore the rigs, and move waiting events to the sinks that now have their addresses."""
@@ -196,12 +196,12 @@ class Shard:
         self._live(rig)
         await self._fitter.command(rig, JournalEntry("rebaseline", time.time()))
 
-    def _live(self, rig: str) -> LiveRig:
+    def _live(self, rig: str) -> LoadedRigState:
         if rig not in self._fitter.live:
             raise InputError(f"There is no rig {rig!r}")
         return self._fitter.live[rig]
 
 
-def _summary(live: LiveRig) -> RigSummary:
+def _summary(live: LoadedRigState) -> RigSummary:
     heard = live.pipeline.heard
     return replace(live.summary, silent_for=heard and max(0.0, time.time() - heard))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rigwatch.core.events import Event, WindowEvent
 from rigwatch.history.bands import HistoryBand, band_of, thin
 from rigwatch.history.protocol import (
-    EventPeriod,
+    AlertOrBaselinePeriod,
     HistoryQuery,
     HistoryRange,
     advance_period,
@@ -21,8 +21,8 @@ class MemoryHistory:
     def __init__(self) -> None:
         self._numbers: dict[HistorySeriesName, int] = {}
         self._bands: list[HistoryBand] = []
-        self._ended: list[EventPeriod] = []
-        self._lasting: dict[str, EventPeriod] = {}
+        self._ended: list[AlertOrBaselinePeriod] = []
+        self._lasting: dict[str, AlertOrBaselinePeriod] = {}
 
     def add(self, events: Iterable[tuple[Event, float]]) -> None:
         for event, received in events:

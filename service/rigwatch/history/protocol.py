@@ -29,7 +29,7 @@ class HistoryQuery(NamedTuple):
     points: int | None = None
 
 
-class EventPeriod(NamedTuple):
+class AlertOrBaselinePeriod(NamedTuple):
     """The time for which an alert fired or a baseline was in use. `end` is None while it lasts.
 
     `event` is the JSON of the baseline, or of the alert's latest event before it was resolved.
@@ -70,7 +70,7 @@ class HistoryRange:
 
     series: Sequence[HistorySeriesName] = ()
     bands: Sequence[HistoryBand] = ()
-    periods: Sequence[EventPeriod] = ()
+    periods: Sequence[AlertOrBaselinePeriod] = ()
     first: float | None = None
     last: float | None = None
     offset: float = 0.0
@@ -93,7 +93,7 @@ class HistoryRange:
         """The middle of each band."""
         return np.array([(each.start + each.end) / 2 for each in self.bands])
 
-    def periods_of(self, event: str) -> list[EventPeriod]:
+    def periods_of(self, event: str) -> list[AlertOrBaselinePeriod]:
         """Those of each `alert`, or of each `baseline`."""
         return [each for each in self.periods if each.event["event"] == event]
 
@@ -166,12 +166,15 @@ def period_key(event: AlertEvent | BaselineEvent) -> str:
 
 
 def advance_period(
-    period: EventPeriod | None, event: AlertEvent | BaselineEvent, time: float, received: float
-) -> EventPeriod:
+    period: AlertOrBaselinePeriod | None,
+    event: AlertEvent | BaselineEvent,
+    time: float,
+    received: float,
+) -> AlertOrBaselinePeriod:
     """`period` after an `event` at `time`. It is None if no period with that key lasts."""
     is_alert = isinstance(event, AlertEvent)
     public = event.to_json()
-    period = period or EventPeriod(time, None, public)
+    period = period or AlertOrBaselinePeriod(time, None, public)
     if public["state" if is_alert else "action"] in ("resolved", "retired"):
         return period._replace(end=max(time, period.start))
     acknowledged = (period.acknowledged or received) if public.get("acknowledged") else None

@@ -8,7 +8,7 @@ from numba.core import event
 COMPILING = "Compiling the numerical code. This is done once, and later runs start sooner."
 
 
-class CompilationWatch(event.Listener):
+class NumbaCompilationListener(event.Listener):
     """A context in which `on_first` is called when numba first compiles what it has not cached."""
 
     def __init__(self, on_first: Callable[[], object]) -> None:
@@ -19,7 +19,7 @@ class CompilationWatch(event.Listener):
     def is_compiling(self) -> bool:
         return self._started > self._ended
 
-    def __enter__(self) -> "CompilationWatch":
+    def __enter__(self) -> "NumbaCompilationListener":
         event.register("numba:compile", self)  # type: ignore[no-untyped-call]
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rigwatch.core.models.equation import Json
 from rigwatch.core.samples import Array, is_date
-from rigwatch.history.protocol import EventPeriod, HistoryRange, SeriesValues
+from rigwatch.history.protocol import AlertOrBaselinePeriod, HistoryRange, SeriesValues
 from rigwatch.history.series import TITLES, series_of_alert
 
 EXPORTED = ("value", "low", "high", "std", "baseline", "probability")
@@ -70,7 +70,7 @@ def history_csv(found: HistoryRange) -> str:
     return text.getvalue()
 
 
-def _alert(period: EventPeriod) -> Json:
+def _alert(period: AlertOrBaselinePeriod) -> Json:
     series = series_of_alert(period.event)
     return period._asdict() | {"series": series.label if series else None}
 

@@ -25,7 +25,7 @@ class LinkState(NamedTuple):
     z: Array
 
 
-class PowerFactor(NamedTuple):
+class SignedPowerFactor(NamedTuple):
     """s^power, times sgn(s) if `signed`: so |s| is the signed first power."""
 
     power: int = 0
@@ -74,7 +74,7 @@ class Element(Protocol):
     cost: float = 0.0
     parents: tuple[str, ...] = ()
     parameters: tuple[Parameter, ...] = ()
-    factors: tuple[PowerFactor, PowerFactor, PowerFactor] | None = None
+    factors: tuple[SignedPowerFactor, SignedPowerFactor, SignedPowerFactor] | None = None
     follows: str | None = None
     is_dissipative: bool = False
 

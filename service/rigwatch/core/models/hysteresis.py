@@ -19,7 +19,7 @@ SHORTEST_YIELD, LONGEST_YIELD = 0.005, 10.0
 LOWEST_RATIO, HIGHEST_RATIO = -3.0, 3.0
 
 
-class Slip(StatefulElement):
+class JenkinsSlipElement(StatefulElement):
     """A spring in series with a slider (Jenkins): ds/dt = v / travel, held within -1 and 1.
 
     The coefficient is the slip force, and that over `travel` is the stiffness while it sticks.

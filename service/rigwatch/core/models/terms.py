@@ -10,11 +10,11 @@ from rigwatch.core.models.elements import (
     Dimension,
     Element,
     LinkState,
-    PowerFactor,
+    SignedPowerFactor,
     StatefulElement,
     Values,
 )
-from rigwatch.core.models.hysteresis import BoucWen, Slip
+from rigwatch.core.models.hysteresis import BoucWen, JenkinsSlipElement
 from rigwatch.core.models.springs import Clearance, EndStop, PowerLaw
 from rigwatch.core.samples import Array
 
@@ -34,11 +34,11 @@ class ProductTerm(Element):
     meaning: str
     cost: float
     parents: tuple[str, ...]
-    factors: tuple[PowerFactor, PowerFactor, PowerFactor]
+    factors: tuple[SignedPowerFactor, SignedPowerFactor, SignedPowerFactor]
 
     def __post_init__(self) -> None:
         x, v, z = self.factors
-        self.is_dissipative = x == z == PowerFactor() and (v.power + v.signed) % 2 == 1
+        self.is_dissipative = x == z == SignedPowerFactor() and (v.power + v.signed) % 2 == 1
 
     def evaluate(self, state: LinkState, values: Values = ()) -> Array:
         product = np.ones_like(state.x)
@@ -72,7 +72,7 @@ def _product(name: str, meaning: str, cost: float, *parents: str) -> Element:
         symbol, power = base.removeprefix("sgn").strip("(|)"), int(exponent or 1)
         powers[symbol] += 0 if base.startswith("sgn") else power
         signs[symbol] += power if base != symbol else 0
-    x, v, z = (PowerFactor(powers[symbol], signs[symbol] % 2 == 1) for symbol in "xvz")
+    x, v, z = (SignedPowerFactor(powers[symbol], signs[symbol] % 2 == 1) for symbol in "xvz")
     return ProductTerm(name, meaning, cost, parents, (x, v, z))
 
 
@@ -126,8 +126,8 @@ FAMILIES: dict[str, tuple[Element, ...]] = {
     "gap": (EndStop(), Clearance()),
     "hysteresis": (
         BoucWen(),
-        Slip("slip(x)", "slip force"),
-        Slip("slip_2(x)", "second slip force", follows="slip(x)"),
+        JenkinsSlipElement("slip(x)", "slip force"),
+        JenkinsSlipElement("slip_2(x)", "second slip force", follows="slip(x)"),
     ),
     "trig": tuple(
         _trigonometric(function, symbol) for symbol in "xv" for function in (np.sin, np.cos, np.tan)

@@ -4,8 +4,8 @@ The stored fields of each class are declared in a schema, apart from the class. 
 departs from its schema is refused at import, and a snapshot with an unknown or a missing field is
 refused on reading, so no default ever stands in for a stored value.
 
-To add, rename or remove a stored field, change the class and its `RecordSchema`, and give that a
-migration from the last released version. Raise the version if the current one has been released.
+To add, rename or remove a stored field, change the class and its `StoredFieldSchema`, and give that
+a migration from the last released version. Raise the version if the current one has been released.
 """
 
 import dataclasses
@@ -24,14 +24,14 @@ Fields = dict[str, Any]
 Migration = Callable[[Fields], Fields]
 
 
-class RecordSchema:
+class StoredFieldSchema:
     """The stored fields of one class. `migrations[n]` takes them from version n to n + 1."""
 
     def __init__(self, fields: str, migrations: Mapping[int, Migration] | None = None) -> None:
         self.fields, self.migrations = frozenset(fields.split()), migrations or {}
 
 
-Schema = Mapping[type, RecordSchema]
+Schema = Mapping[type, StoredFieldSchema]
 
 
 def migration(renamed: Mapping[str, str] | None = None, **added: Any) -> Migration:

@@ -3,14 +3,14 @@
 from rigwatch.core.alerts import AlertLedger
 from rigwatch.core.snapshot.format import (
     Fields,
-    RecordSchema,
     SnapshotFormat,
+    StoredFieldSchema,
     migration,
     pack_fields,
 )
 from rigwatch.core.snapshot.shared import SHARED, VERSION
 from rigwatch.core.state import MonitorState
-from rigwatch.core.stream.timeline import HopSamples, SampleGrid, StrayBlock, Timeline
+from rigwatch.core.stream.timeline import HopSamples, OutOfSequenceBlock, SampleGrid, Timeline
 
 
 def _monitor_from_1(old: Fields) -> Fields:
@@ -41,22 +41,22 @@ MONITOR_FORMAT = SnapshotFormat(
     VERSION,
     {
         **SHARED,
-        MonitorState: RecordSchema(
+        MonitorState: StoredFieldSchema(
             "timeline ledger basis analysis analysis_snapshot phase clock latest used baseline "
             "limits learn_after learning_s restart_reason stalled",
             {1: _monitor_from_1},
         ),
-        AlertLedger: RecordSchema("rig firing"),
-        Timeline: RecordSchema(
+        AlertLedger: StoredFieldSchema("rig firing"),
+        Timeline: StoredFieldSchema(
             "window hop lateness grid clocks strays dropped is_abandoned",
             {1: migration(is_abandoned=False)},
         ),
-        SampleGrid: RecordSchema(
+        SampleGrid: StoredFieldSchema(
             "origin rate phase oldest newest closed open kept marks backlog",
             {1: migration(backlog=None)},
         ),
-        HopSamples: RecordSchema("arrived channels"),
-        StrayBlock: RecordSchema("start rate channels newest"),
+        HopSamples: StoredFieldSchema("arrived channels"),
+        OutOfSequenceBlock: StoredFieldSchema("start rate channels newest"),
     },
     "a rig's stored state",
 )

@@ -4,7 +4,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, WindowEvent
 from rigwatch.core.models.equation import Coefficient, Equation
 from rigwatch.core.models.modes import Mode, Tone
 from rigwatch.core.models.unit_system import SiConversion, UnitSystem
-from rigwatch.core.snapshot.format import Fields, RecordSchema, Schema, migration
+from rigwatch.core.snapshot.format import Fields, Schema, StoredFieldSchema, migration
 from rigwatch.core.stream.statistics import ChannelStatistics
 from rigwatch.core.tracking.episodes import FaultEpisode, FindingTrack, FindingTracker
 from rigwatch.core.tracking.findings import Finding
@@ -21,41 +21,41 @@ def _persistence_from_1(old: Fields) -> Fields:
 
 
 SHARED: Schema = {
-    WindowEvent: RecordSchema(
+    WindowEvent: StoredFieldSchema(
         "rig time status equations reason temperature modes tones",
         {1: migration(temperature=None, modes=[], tones=[])},
     ),
-    Mode: RecordSchema("frequency frequency_std damping damping_std shape number baseline"),
-    Tone: RecordSchema("frequency"),
-    AlertEvent: RecordSchema(
+    Mode: StoredFieldSchema("frequency frequency_std damping damping_std shape number baseline"),
+    Tone: StoredFieldSchema("frequency"),
+    AlertEvent: StoredFieldSchema(
         "rig time id state kind since severity message location term parameter channel baseline "
         "value std acknowledged peak_severity former_kind on_messages mode si",
         {1: migration(peak_severity=None, former_kind=None, on_messages=None, mode=None, si=None)},
     ),
-    BaselineEvent: RecordSchema(
+    BaselineEvent: StoredFieldSchema(
         "rig time action message equations detectable warnings modes", {1: migration(modes=[])}
     ),
-    Equation: RecordSchema(
+    Equation: StoredFieldSchema(
         "location terms nmse ranges units stuck _loop",
         {1: migration(units=None, stuck=None, _loop=b"")},
     ),
-    UnitSystem: RecordSchema("length force hysteretic_force length_unit force_unit"),
-    SiConversion: RecordSchema("factor unit"),
-    Coefficient: RecordSchema(
+    UnitSystem: StoredFieldSchema("length force hysteretic_force length_unit force_unit"),
+    SiConversion: StoredFieldSchema("factor unit"),
+    Coefficient: StoredFieldSchema(
         "value std probability baseline parameter parameter_value parameter_std other_parameters",
         {1: migration(other_parameters=[])},
     ),
-    ChannelStatistics: RecordSchema("sums"),
-    TrainingWindow: RecordSchema("time window"),
-    Finding: RecordSchema(
+    ChannelStatistics: StoredFieldSchema("sums"),
+    TrainingWindow: StoredFieldSchema("time window"),
+    Finding: StoredFieldSchema(
         "kind since message severity location term parameter channel baseline value std cause "
         "tolerance recurs mode si",
         {1: migration(cause="", tolerance=0.0, recurs=False, mode=None, si=None)},
     ),
-    PersistenceFilter: RecordSchema(
+    PersistenceFilter: StoredFieldSchema(
         "streaks since held recent counted tracker", {1: _persistence_from_1}
     ),
-    FindingTracker: RecordSchema("tracks"),
-    FindingTrack: RecordSchema("episodes lasted quiet anchor steady recurs reported"),
-    FaultEpisode: RecordSchema("finding pause brief"),
+    FindingTracker: StoredFieldSchema("tracks"),
+    FindingTrack: StoredFieldSchema("episodes lasted quiet anchor steady recurs reported"),
+    FaultEpisode: StoredFieldSchema("finding pause brief"),
 }

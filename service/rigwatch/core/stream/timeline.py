@@ -33,7 +33,7 @@ class HopSamples:
 
 
 @dataclass
-class StrayBlock:
+class OutOfSequenceBlock:
     """A block far from the others in time, held until it is known whether the clock has jumped.
 
     `newest` is the newest grid index when it came.
@@ -96,7 +96,7 @@ class Timeline:
     lateness: float
     grid: SampleGrid = field(default_factory=lambda: SampleGrid(0.0, 0.0))
     clocks: int = 0
-    strays: list[StrayBlock] = field(default_factory=list)
+    strays: list[OutOfSequenceBlock] = field(default_factory=list)
     dropped: Tally = field(default_factory=dict)
     is_abandoned: bool = False
 
@@ -324,7 +324,7 @@ class Timeline:
     def _hold(self, block: Block) -> Iterator[int]:
         if not (self.strays and self.strays[-1].extend(block, self.grid.newest)):
             self.strays.append(
-                StrayBlock(block.start, block.rate, dict(block.channels), self.grid.newest)
+                OutOfSequenceBlock(block.start, block.rate, dict(block.channels), self.grid.newest)
             )
         if reason := self._known_as(block):
             self._drop_strays(reason, [s for s in self.strays if self._offset(s.block) < 0])
@@ -379,7 +379,7 @@ class Timeline:
         for stray in due:
             yield from self.add(stray.block)
 
-    def _drop_strays(self, reason: DropReason, strays: list[StrayBlock]) -> None:
+    def _drop_strays(self, reason: DropReason, strays: list[OutOfSequenceBlock]) -> None:
         if gone := set(map(id, strays)):
             tally(self.dropped, reason, sum(len(stray.block) for stray in strays))
             self.strays = [stray for stray in self.strays if id(stray) not in gone]

@@ -17,7 +17,7 @@ from rigwatch.core.tracking.thresholds import QUIET_SHARE
 SHORTEST_RUN = 64
 
 
-class ChannelLevels(NamedTuple):
+class HealthyChannelLevels(NamedTuple):
     """The standard deviations of a healthy channel, and of its white noise."""
 
     spread: float
@@ -25,8 +25,8 @@ class ChannelLevels(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ChannelTrace:
-    """A channel's unbroken runs, with its `ChannelLevels`. Its spectrum `falls` with frequency."""
+class ChannelSamplesToCheck:
+    """A channel's unbroken runs, with its healthy levels. Its spectrum `falls` with frequency."""
 
     runs: list[Array]
     spread: float
@@ -43,15 +43,15 @@ class ChannelTrace:
         return float(spectrum_of(self.runs, 1.0, self.falls).floor ** 0.5)
 
 
-def _stuck(trace: ChannelTrace) -> bool:
+def _stuck(trace: ChannelSamplesToCheck) -> bool:
     return bool(np.ptp(trace.samples) == 0 < trace.spread)
 
 
-def _only_noise(trace: ChannelTrace, over_floor: float = 1.2) -> bool:
+def _only_noise(trace: ChannelSamplesToCheck, over_floor: float = 1.2) -> bool:
     return bool(trace.samples.std() < over_floor * trace.floor and 2 * trace.noise < trace.spread)
 
 
-def _dead(trace: ChannelTrace) -> bool:
+def _dead(trace: ChannelSamplesToCheck) -> bool:
     return bool(trace.samples.std() < 0.02 * trace.spread) or _only_noise(trace)
 
 
@@ -63,7 +63,7 @@ def _flat_ends(samples: Array) -> list[float]:
     return [value for value, end in ends if end[0] > max(4, 3 * end[1:4].max(initial=0))]
 
 
-def _clipped(trace: ChannelTrace) -> bool:
+def _clipped(trace: ChannelSamplesToCheck) -> bool:
     return bool(_flat_ends(trace.samples))
 
 
@@ -80,7 +80,7 @@ def without_clipping(runs: Sequence[ContiguousRun], channel: int) -> list[Contig
     return kept
 
 
-def _noisy(trace: ChannelTrace) -> bool:
+def _noisy(trace: ChannelSamplesToCheck) -> bool:
     """A real rig's floor rises with its drive, so only a rise beyond that counts."""
     level = max(trace.samples.std() / (trace.spread + 1e-300), 1.0)
     return bool(trace.floor > level * max(3 * trace.noise, 0.003 * trace.spread))
@@ -93,7 +93,7 @@ class SensorSymptom(NamedTuple):
     may really saturate.
     """
 
-    shows: Callable[[ChannelTrace], bool]
+    shows: Callable[[ChannelSamplesToCheck], bool]
     conclusive: bool
     advice: str
 
@@ -110,7 +110,7 @@ SYMPTOMS = {
 
 
 def symptoms_in(
-    levels: Mapping[str, ChannelLevels], runs: Sequence[ContiguousRun], broken: bool = True
+    levels: Mapping[str, HealthyChannelLevels], runs: Sequence[ContiguousRun], broken: bool = True
 ) -> dict[str, str]:
     """The first symptom of each channel that has one. `levels` names the rows of the `runs`.
 
@@ -129,11 +129,11 @@ def symptoms_in(
 
 
 def _traces(
-    levels: Mapping[str, ChannelLevels], runs: Sequence[ContiguousRun]
-) -> dict[str, ChannelTrace]:
+    levels: Mapping[str, HealthyChannelLevels], runs: Sequence[ContiguousRun]
+) -> dict[str, ChannelSamplesToCheck]:
     runs = [run for run in runs if run.samples.shape[1] >= SHORTEST_RUN]
     return {
-        name: ChannelTrace(
+        name: ChannelSamplesToCheck(
             [run.samples[i] for run in runs], *levels[name], quantity_of(name) in MOTIONS[:2]
         )
         for i, name in enumerate(levels if runs else ())
@@ -141,7 +141,7 @@ def _traces(
 
 
 def stuck_or_dead(
-    levels: Mapping[str, ChannelLevels],
+    levels: Mapping[str, HealthyChannelLevels],
     runs: Sequence[ContiguousRun],
     known: Collection[str | None],
 ) -> dict[str, str] | None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from rigwatch.core.wire.formats import FORMATS, check_lines
 from rigwatch.core.wire.limits import MAX_RECORDS, MAX_TIME, MAX_VALUES, Rejected
-from rigwatch.core.wire.mapping import StreamMapping
+from rigwatch.core.wire.mapping import PayloadFieldMapping
 from rigwatch.core.wire.packets import SampleBatch
 from rigwatch.core.wire.stamp_diagnostics import UNITS_PER_SECOND
 from rigwatch.core.wire.values import column_bytes
@@ -33,7 +33,7 @@ _FIELD = re.compile(rb"([\w.-]++)=[-+.0-9eE]++([iu]?)")
 Columns = dict[str, list[Any]]
 
 
-def can_batch(stream: StreamMapping) -> bool:
+def can_batch(stream: PayloadFieldMapping) -> bool:
     """Whether each record needs only its stamp and its readings."""
     layout = stream.layout
     has_more = layout.counter or layout.rate or layout.interval or layout.nanoseconds
@@ -41,7 +41,7 @@ def can_batch(stream: StreamMapping) -> bool:
     return is_text and not has_more and layout.time_path not in stream.fields.values()
 
 
-def batch_of_lines(stream: StreamMapping, payload: bytes) -> SampleBatch | None:
+def batch_of_lines(stream: PayloadFieldMapping, payload: bytes) -> SampleBatch | None:
     """Line protocol whose lines all have the same series and the same numeric fields in order."""
     text = payload if payload.endswith(b"\n") else payload + b"\n"
     first = _PLAIN_LINE.match(text, 0, MAX_LINE)
@@ -77,7 +77,7 @@ def _lines_like(series: bytes, fields: tuple[tuple[bytes, bytes], ...]) -> re.Pa
     return re.compile(rb"(?:%s %s [0-9]{1,19}+\n)++" % (re.escape(series), b",".join(values)))
 
 
-def batch_of_records(stream: StreamMapping, records: list[Any]) -> SampleBatch | None:
+def batch_of_records(stream: PayloadFieldMapping, records: list[Any]) -> SampleBatch | None:
     """Records that each have the stamp and a reading of every channel, under plain keys."""
     if len(records) >= MIN_BATCH and stream.where:
         records = list(filter(stream.accepts, records))
@@ -91,7 +91,7 @@ def batch_of_records(stream: StreamMapping, records: list[Any]) -> SampleBatch |
     return None if bool in map(type, columns[paths[-1]]) else _batch(stream, columns)
 
 
-def _batch(stream: StreamMapping, columns: Columns) -> SampleBatch | None:
+def _batch(stream: PayloadFieldMapping, columns: Columns) -> SampleBatch | None:
     layout = stream.layout
     stamps = columns.get(str(layout.time_path), [])
     if not 0 < len(stamps) * len(stream.fields) <= MAX_VALUES:

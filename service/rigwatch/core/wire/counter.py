@@ -19,7 +19,7 @@ MIN_PAUSE = 1.0  # seconds: the least jump of a stamp against the count that sho
 
 
 @dataclass(slots=True)
-class StreamProgress:
+class StreamCounterPosition:
     """How far one stream has come within a run of the counter."""
 
     rate: float
@@ -31,13 +31,13 @@ class StreamProgress:
 
 
 @dataclass(slots=True)
-class CounterRun:
+class CounterRunBetweenRestarts:
     """The counter from one restart to the next."""
 
     start: float
     first_position: float
     end_position: float  # the highest of any stream
-    streams: dict[int, StreamProgress] = field(default_factory=dict)
+    streams: dict[int, StreamCounterPosition] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class CounterSequencer:
 
     counts: str  # as in `PayloadSettings`
     wait: float
-    runs: list[CounterRun] = field(default_factory=list)  # the last two
+    runs: list[CounterRunBetweenRestarts] = field(default_factory=list)  # the last two
     jumps: dict[int, ClockJumpDetector] = field(default_factory=dict)  # by stream
     clock_offset: float = 0.0  # device time − sample time, at the latest packet
     # Each stream's latest stamp, with the time and the position of the packet that had it.
@@ -94,7 +94,7 @@ class CounterSequencer:
         """In seconds, how far a packet may lie from a run and still belong to it."""
         return self.wait + 2 * packet.seconds
 
-    def _continues(self, progress: StreamProgress | None, packet: Packet) -> bool:
+    def _continues(self, progress: StreamCounterPosition | None, packet: Packet) -> bool:
         """Whether `packet` can follow `progress`, if any number of messages may have been lost."""
         if progress is None:
             return True
@@ -108,7 +108,7 @@ class CounterSequencer:
             and not abs(packet.time - position - progress.stamp_offset) > MIN_PAUSE + seconds
         )
 
-    def _run_of(self, stream: int, packet: Packet) -> CounterRun | None:
+    def _run_of(self, stream: int, packet: Packet) -> CounterRunBetweenRestarts | None:
         """The run that `packet` continues best, if any."""
         position, tolerance = self._position(packet), self._tolerance(packet)
         nearest, least = None, math.inf
@@ -147,12 +147,14 @@ class CounterSequencer:
             end = run.start + run.end_position - run.first_position
             start = max(start, end + 2 * packet.seconds)
         position = self._position(packet)
-        self.runs = [*self.runs[-1:], CounterRun(start, position, position)]
+        self.runs = [*self.runs[-1:], CounterRunBetweenRestarts(start, position, position)]
 
-    def _accept(self, run: CounterRun, stream: int, packet: Packet) -> Block:
+    def _accept(self, run: CounterRunBetweenRestarts, stream: int, packet: Packet) -> Block:
         position = self._position(packet)
         if (progress := run.streams.get(stream)) is None:
-            progress = StreamProgress(packet.rate, packet.samples, position, 0.0, [], position)
+            progress = StreamCounterPosition(
+                packet.rate, packet.samples, position, 0.0, [], position
+            )
             run.streams[stream] = progress
         progress.end_position = max(progress.end_position, position + packet.seconds)
         progress.stamp_offset = packet.time - position

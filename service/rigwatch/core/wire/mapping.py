@@ -26,7 +26,7 @@ _ABSENT: Any = object()
 
 
 @dataclass(frozen=True)
-class StreamMapping:
+class PayloadFieldMapping:
     """Where to find one stream: the channels that arrive in the same messages.
 
     `fields` has each channel's path, and `where` the values that a record must have, by path.
@@ -101,9 +101,9 @@ class StreamMapping:
         return seconds
 
 
-def streams_of(rig: str, source: SourceSettings) -> list[StreamMapping]:
+def streams_of(rig: str, source: SourceSettings) -> list[PayloadFieldMapping]:
     """The rig's channels, grouped by the messages that carry them."""
-    layout, streams = source.payload, dict[object, StreamMapping]()
+    layout, streams = source.payload, dict[object, PayloadFieldMapping]()
     for name, channel in source.channels.items():
         topic = (channel.topic or layout.topic).replace(RIG, rig)
         where = {k: str(v).replace(RIG, rig) for k, v in (layout.where | channel.where).items()}
@@ -111,12 +111,12 @@ def streams_of(rig: str, source: SourceSettings) -> list[StreamMapping]:
         # Sparkplug reports the temperature only when it changes, so it is a stream of its own.
         is_apart = layout.format == SPARKPLUG and name == TEMPERATURE
         key = (topic, frozenset(where.items()), rate, is_apart)
-        stream = streams.setdefault(key, StreamMapping(topic, where, {}, rate, layout))
+        stream = streams.setdefault(key, PayloadFieldMapping(topic, where, {}, rate, layout))
         stream.fields[name] = source.field_of(name)
     return list(streams.values())
 
 
-def read_records(streams: Sequence[StreamMapping], payload: bytes) -> list[Any]:
+def read_records(streams: Sequence[PayloadFieldMapping], payload: bytes) -> list[Any]:
     """The records in one message. Raises `Rejected`."""
     if any(each.takes_rows for each in streams):
         return [load_json(payload)]
@@ -126,7 +126,7 @@ def read_records(streams: Sequence[StreamMapping], payload: bytes) -> list[Any]:
 
 
 def read_packets(
-    listening: Sequence[tuple[int, StreamMapping]], records: list[Any]
+    listening: Sequence[tuple[int, PayloadFieldMapping]], records: list[Any]
 ) -> list[tuple[int, Packet]]:
     """The packets of numbered streams in `records`, each with that number. Raises `Rejected`."""
     packets, values, absent = [], 0, None

@@ -13,8 +13,8 @@ import msgspec
 from rigwatch.core.errors import RigwatchError
 from rigwatch.core.snapshot.format import (
     Fields,
-    RecordSchema,
     SnapshotFormat,
+    StoredFieldSchema,
     migration,
     pack_fields,
 )
@@ -22,20 +22,28 @@ from rigwatch.core.wire.align import AlignerState
 from rigwatch.core.wire.buffers import BufferedSegment, ChannelBuffer, ZeroOrderHold
 from rigwatch.core.wire.clock_offset import ClockOffsetEstimator
 from rigwatch.core.wire.coarse_stamps import CoarseStampSequencer
-from rigwatch.core.wire.counter import CounterRun, CounterSequencer, StreamProgress
+from rigwatch.core.wire.counter import (
+    CounterRunBetweenRestarts,
+    CounterSequencer,
+    StreamCounterPosition,
+)
 from rigwatch.core.wire.drift_correction import ClockDriftCorrector
 from rigwatch.core.wire.jitter import JitterDetector
 from rigwatch.core.wire.joining import ChannelMessageJoiner
 from rigwatch.core.wire.packets import ClockJumpDetector, Packet
 from rigwatch.core.wire.skew import ChannelSkewCheck
-from rigwatch.core.wire.sparkplug.assembly import PacketAssemblerState
+from rigwatch.core.wire.sparkplug.assembly import SparkplugAssemblerState
 from rigwatch.core.wire.sparkplug.backlog import HistoricalBacklogMerger
-from rigwatch.core.wire.sparkplug.merging import MetricMerger, MetricReading
+from rigwatch.core.wire.sparkplug.merging import SparkplugMetricMerger, SparkplugMetricReading
 from rigwatch.core.wire.sparkplug.reader import SparkplugState
-from rigwatch.core.wire.sparkplug.session import BirthCertificate, EdgeNodeSession, SequenceTracker
+from rigwatch.core.wire.sparkplug.session import (
+    BirthCertificate,
+    EdgeNodeSession,
+    SparkplugSequenceTracker,
+)
 from rigwatch.core.wire.stamp_diagnostics import StampDiagnostics
 from rigwatch.core.wire.stamps import StampSequencer
-from rigwatch.core.wire.timing import TimingState
+from rigwatch.core.wire.timing import SampleTimeState
 from rigwatch.core.wire.unwrapping import CounterModulusEstimator, CounterUnwrapper, UnwrappedCount
 
 VERSION = 2  # Release 0.1.0 wrote 1.
@@ -46,14 +54,14 @@ _SUBJECT = "a decoder's stored state"
 class DecoderState:
     """All that a decoder remembers."""
 
-    timing: TimingState
+    timing: SampleTimeState
     aligner: AlignerState
     sparkplug: SparkplugState | None
     digests: dict[int, None]
     ignored: int
 
 
-def _since_1(fields: str, removed: str = "", **added: object) -> RecordSchema:
+def _since_1(fields: str, removed: str = "", **added: object) -> StoredFieldSchema:
     """A record that version 1 had too. A field that has been renamed is written `old>new`."""
     names = [name.rpartition(">") for name in fields.split()]
     update = migration({old: new for old, _, new in names if old}, **added)
@@ -63,7 +71,7 @@ def _since_1(fields: str, removed: str = "", **added: object) -> RecordSchema:
             raise ValueError(f"missing field {removed}")
         return update({name: value for name, value in old.items() if name != removed})
 
-    return RecordSchema(" ".join(new for *_, new in names), {1: from_1})
+    return StoredFieldSchema(" ".join(new for *_, new in names), {1: from_1})
 
 
 def _counter_from_1(old: Fields) -> Fields:
@@ -83,10 +91,10 @@ _FORMAT = SnapshotFormat(
     DecoderState,
     VERSION,
     {
-        DecoderState: RecordSchema(
+        DecoderState: StoredFieldSchema(
             "timing aligner sparkplug digests ignored", {1: _decoder_from_1}
         ),
-        TimingState: _since_1(
+        SampleTimeState: _since_1(
             "counter pairing>joiner guard>skew_check clocks>sequencers rates>nominal_rates "
             "anchor>drift dropped diagnostics unwrappers coarse fallback_counter",
             diagnostics={},
@@ -114,22 +122,26 @@ _FORMAT = SnapshotFormat(
             "covariance scatter>mean_absolute_error outliers restarts",
             restarts=0,
         ),
-        CounterSequencer: RecordSchema(
+        CounterSequencer: StoredFieldSchema(
             "counts wait runs jumps clock_offset latest_stamps", {1: _counter_from_1}
         ),
-        CounterRun: _since_1("start first>first_position head>end_position tracks>streams"),
-        StreamProgress: _since_1(
+        CounterRunBetweenRestarts: _since_1(
+            "start first>first_position head>end_position tracks>streams"
+        ),
+        StreamCounterPosition: _since_1(
             "rate samples>packet_samples head>end_position lead>stamp_offset counts>recent_counts "
             "first_position",
             first_position=-math.inf,
         ),
-        CounterUnwrapper: RecordSchema("counts wait modulus latest streams last_arrival"),
-        CounterModulusEstimator: RecordSchema("value is_confirmed open_fall previous_fall peak"),
-        UnwrappedCount: RecordSchema("end offset ambiguous_counts"),
-        StampDiagnostics: RecordSchema(
+        CounterUnwrapper: StoredFieldSchema("counts wait modulus latest streams last_arrival"),
+        CounterModulusEstimator: StoredFieldSchema(
+            "value is_confirmed open_fall previous_fall peak"
+        ),
+        UnwrappedCount: StoredFieldSchema("end offset ambiguous_counts"),
+        StampDiagnostics: StoredFieldSchema(
             "stamps repeats repeated_seconds resolution first_readings intervals interval_seconds"
         ),
-        CoarseStampSequencer: RecordSchema(
+        CoarseStampSequencer: StoredFieldSchema(
             "rate wait is_joined stamp origin index pending pending_samples transitions "
             "residual_range clock_offset output_end last_arrival lost_seconds has_repeated_losses"
         ),
@@ -142,17 +154,17 @@ _FORMAT = SnapshotFormat(
             "rate origin latest_start latest_first pieces>segments is_torn>needs_gap"
         ),
         BufferedSegment: _since_1("first stop time values follows_jump", follows_jump=False),
-        ZeroOrderHold: RecordSchema("times values end"),
-        SparkplugState: RecordSchema(
+        ZeroOrderHold: StoredFieldSchema("times values end"),
+        SparkplugState: StoredFieldSchema(
             "sessions assemblers backlog temperature historical_temperature other_senders"
         ),
-        EdgeNodeSession: RecordSchema("sequence birth_sequence births deaths checksums"),
-        SequenceTracker: RecordSchema("expected missing"),
-        BirthCertificate: RecordSchema("names datatypes"),
-        PacketAssemblerState: RecordSchema("live historical rate_value"),
-        MetricMerger: RecordSchema("queues latest newest_time needs_gap"),
-        MetricReading: RecordSchema("time values is_array"),
-        HistoricalBacklogMerger: RecordSchema(
+        EdgeNodeSession: StoredFieldSchema("sequence birth_sequence births deaths checksums"),
+        SparkplugSequenceTracker: StoredFieldSchema("expected missing"),
+        BirthCertificate: StoredFieldSchema("names datatypes"),
+        SparkplugAssemblerState: StoredFieldSchema("live historical rate_value"),
+        SparkplugMetricMerger: StoredFieldSchema("queues latest newest_time needs_gap"),
+        SparkplugMetricReading: StoredFieldSchema("time values is_array"),
+        HistoricalBacklogMerger: StoredFieldSchema(
             "is_holding held held_samples waiting_since live_output"
         ),
     },

@@ -22,7 +22,7 @@ from rigwatch.core.wire.drift_correction import ClockDriftCorrector
 from rigwatch.core.wire.formats import FORMATS
 from rigwatch.core.wire.jitter import JitterDetector
 from rigwatch.core.wire.joining import ChannelMessageJoiner
-from rigwatch.core.wire.mapping import StreamMapping
+from rigwatch.core.wire.mapping import PayloadFieldMapping
 from rigwatch.core.wire.packets import TEMPERATURE, BlockWithOffset, Packet, SampleBatch, block_of
 from rigwatch.core.wire.settings import SPARKPLUG, SourceSettings
 from rigwatch.core.wire.skew import ChannelSkewCheck
@@ -39,7 +39,7 @@ _NATIVE_UNIT_ADVICE = 'Send `t0` in seconds, or map the payload as JSON with `ti
 
 
 @dataclass(slots=True)
-class TimingState:
+class SampleTimeState:
     """All that a `SampleTimeAssigner` remembers, apart from its aligner. Keys number streams."""
 
     counter: CounterSequencer | None
@@ -62,7 +62,7 @@ class SampleTimeAssigner:
     `streams` is empty for rigwatch's own payload, whose packets all belong to stream 0.
     """
 
-    def __init__(self, source: SourceSettings, streams: Sequence[StreamMapping]) -> None:
+    def __init__(self, source: SourceSettings, streams: Sequence[PayloadFieldMapping]) -> None:
         payload = self._payload = source.payload
         self._streams = streams
         fast = [stream for stream in streams if not stream.is_temperature]
@@ -74,14 +74,14 @@ class SampleTimeAssigner:
         )
         channels = tuple(name for stream in fast for name in stream.fields)
         self.aligner = Aligner(source, source.channels if is_split else ())
-        self.state = TimingState(
+        self.state = SampleTimeState(
             CounterSequencer(str(payload.counts), payload.wait) if is_counted else None,
             ChannelMessageJoiner(channels, payload.wait) if payload.together else None,
             ChannelSkewCheck(len(fast)) if is_split and not is_counted else None,
             dropped=self.aligner.dropped,
         )
 
-    def restore(self, state: TimingState, aligner: AlignerState) -> None:
+    def restore(self, state: SampleTimeState, aligner: AlignerState) -> None:
         self.state, self.aligner.state, self.aligner.dropped = state, aligner, state.dropped
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rigwatch.config import MqttSettings
 from rigwatch.io.mqtt import BrokerError, MqttConnection, connect, new_client_id
-from rigwatch.io.sinks import DeliveryRefused, SinkUnavailable
+from rigwatch.io.sinks import PermanentDeliveryFailure, SinkUnavailable
 from rigwatch.io.sinks.mqtt import PROBE, MqttSink
 from rigwatch.io.subscriptions import refusal, subscribed
 
@@ -14,7 +14,7 @@ ECHO_S = 2.0
 
 
 @dataclass(slots=True)
-class BrokerReport:
+class BrokerCheckReport:
     """What `check` found at the broker: `failures` stop the daemon, `warnings` risk losses."""
 
     failures: list[str] = field(default_factory=list)
@@ -22,7 +22,7 @@ class BrokerReport:
 
 
 async def subscribe_to_all(
-    broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: BrokerReport
+    broker: MqttSettings, filters: set[str], stack: AsyncExitStack, found: BrokerCheckReport
 ) -> list[MqttConnection]:
     """Subscribe with as many clients as it takes: a broker may limit a session's filters."""
     sessions = [await stack.enter_async_context(subscribed(broker, filters))]
@@ -47,7 +47,7 @@ async def subscribe_to_all(
     return [each.client for each in sessions]
 
 
-async def check_sessions(broker: MqttSettings, found: BrokerReport) -> None:
+async def check_sessions(broker: MqttSettings, found: BrokerCheckReport) -> None:
     """Warn if the broker does not keep sessions.
 
     It uses a new session, because resuming the daemon's would disconnect the daemon.
@@ -68,7 +68,9 @@ async def check_sessions(broker: MqttSettings, found: BrokerReport) -> None:
                 pass
 
 
-async def check_rig_names(broker: MqttSettings, rigs: Sequence[str], found: BrokerReport) -> None:
+async def check_rig_names(
+    broker: MqttSettings, rigs: Sequence[str], found: BrokerCheckReport
+) -> None:
     """Report rig names that the broker refuses or changes in the topics of events."""
     for mark in " .":
         if rig := next((each for each in rigs if mark in each), None):
@@ -77,7 +79,7 @@ async def check_rig_names(broker: MqttSettings, rigs: Sequence[str], found: Brok
                 async with MqttSink(broker).open() as send, subscribed(broker, [topic]) as held:
                     await send([topic.encode() + b"\n" + PROBE.payload])
                     echoes = await held.client.receive(ECHO_S if held.granted else 0)
-            except DeliveryRefused as error:
+            except PermanentDeliveryFailure as error:
                 found.failures.append(f"The events of {rig!r} cannot be published: {error}.")
             except (SinkUnavailable, BrokerError) as error:
                 found.warnings.append(f"The name {rig!r} could not be tried: {error}")

@@ -11,12 +11,12 @@ from rigwatch.core.wire import Rejected, matches, rig_of, subscriptions
 from rigwatch.core.wire.sparkplug.rebirth import RebirthRequester
 from rigwatch.core.wire.topics import DottedTopicRestorer
 from rigwatch.daemon.check.broker import (
-    BrokerReport,
+    BrokerCheckReport,
     check_rig_names,
     check_sessions,
     subscribe_to_all,
 )
-from rigwatch.daemon.check.rig import MAX_VALUES_KEPT, RigCheck, RigReport
+from rigwatch.daemon.check.rig import MAX_VALUES_KEPT, RigCheck, RigCheckReport
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.routing import TopicRouter
 from rigwatch.io.mqtt import BrokerError, MqttConnection
@@ -29,7 +29,7 @@ MAX_SUGGESTIONS = 20
 _OWN_TOPICS = ("/equation", "/alerts", "/baseline")
 
 
-class _MemorySlots:
+class _InMemoryWildcardSlots:
     """The `WildcardSlotPool` of a wildcard table, in memory, since `check` must store nothing."""
 
     def __init__(self, _table: str, slots: int) -> None:
@@ -42,13 +42,13 @@ class _MemorySlots:
         return rig in self.names
 
 
-async def listen(config: Config, seconds: float) -> tuple[list[RigReport], BrokerReport]:
+async def listen(config: Config, seconds: float) -> tuple[list[RigCheckReport], BrokerCheckReport]:
     """What each rig sends in `seconds`, and what is amiss at the broker. Raises `BrokerError`."""
-    router = TopicRouter(config, lambda rig: True, _MemorySlots)
+    router = TopicRouter(config, lambda rig: True, _InMemoryWildcardSlots)
     listeners = {rig: RigCheck(rig, settings) for rig, settings in router.rigs.items()}
     rejected: dict[str, str] = {}
     room = MAX_VALUES_KEPT
-    found, dotted = BrokerReport(), DottedTopicRestorer(router.filters)
+    found, dotted = BrokerCheckReport(), DottedTopicRestorer(router.filters)
     rebirths = RebirthRequester(router.tables)
 
     async def receive(client: MqttConnection) -> None:
@@ -75,7 +75,7 @@ async def listen(config: Config, seconds: float) -> tuple[list[RigReport], Broke
     reports = [each.report(seconds) for each in listeners.values()]
     for table, settings in config.rigs.items():
         if settings.max_rigs:
-            report = RigReport(table, subscriptions(table, settings))
+            report = RigCheckReport(table, subscriptions(table, settings))
             report.problems = [
                 f"{topic!r} was turned away: {why}"
                 for why, topic in rejected.items()
@@ -98,7 +98,9 @@ async def _messages(client: MqttConnection, seconds: float) -> AsyncIterator[MQT
             yield message
 
 
-async def _suggest_topics(config: Config, router: TopicRouter, silent: list[RigReport]) -> None:
+async def _suggest_topics(
+    config: Config, router: TopicRouter, silent: list[RigCheckReport]
+) -> None:
     """Add to each silent rig's report a topic in use that is spelt like its own."""
     others: set[str] = set()
     with suppress(BrokerError):  # Not every broker lets us hear everything.

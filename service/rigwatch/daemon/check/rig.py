@@ -28,7 +28,7 @@ DAY = 86400
 
 
 @dataclass(slots=True)
-class RigReport:
+class RigCheckReport:
     """What one rig sent during `check`. `problems` lists all that is wrong with it.
 
     `not_watched` is the cause for which the daemon would raise that alert on such messages.
@@ -53,11 +53,11 @@ class RigReport:
 
 
 class RigCheck:
-    """Collects one rig's messages, and turns them into a `RigReport`."""
+    """Collects one rig's messages, and turns them into a `RigCheckReport`."""
 
     def __init__(self, rig: str, settings: RigConfig) -> None:
         self._settings, self._decoder = settings, Decoder(rig, settings)
-        self._report = RigReport(rig, self._decoder.topics)
+        self._report = RigCheckReport(rig, self._decoder.topics)
         self._blocks: list[Block] = []
         self._timeline = Timeline(settings.window, settings.hop, settings.lateness)
         self._refusals: dict[str, str] = {}
@@ -77,7 +77,7 @@ class RigCheck:
             self._refusals.setdefault(error.reason, f"rejected ({error.reason}): {error}")
             return room
 
-    def report(self, seconds: float) -> RigReport:
+    def report(self, seconds: float) -> RigCheckReport:
         """The findings, after listening for `seconds`."""
         with suppress(Rejected):
             self._keep(within_memory(self._decoder.flush(), self._settings), MAX_VALUES_KEPT)

@@ -19,7 +19,7 @@ from rigwatch.io.recordings.stated_timing import names_a_rate, rate_from_metadat
 from rigwatch.io.recordings.table import (
     CHUNK_ROWS,
     MAX_VALUES_IN_MEMORY,
-    ArrayColumn,
+    ArrayBackedColumn,
     Chunk,
     ColumnHeading,
     RecordingTable,
@@ -38,9 +38,9 @@ def tables_from_arrays(arrays: Mapping[str, Any]) -> list[RecordingTable]:
     return group_by_length(each for name, value in arrays.items() for each in _flatten(name, value))
 
 
-def group_by_length(columns: Iterable[ArrayColumn]) -> list[RecordingTable]:
+def group_by_length(columns: Iterable[ArrayBackedColumn]) -> list[RecordingTable]:
     """A table for each length of column. A lone number called `rate`, or `Fs`, is their rate."""
-    groups: dict[int, list[ArrayColumn]] = defaultdict(list)
+    groups: dict[int, list[ArrayBackedColumn]] = defaultdict(list)
     for each in columns:
         groups[each.length].append(each)
     numbers = {
@@ -58,7 +58,7 @@ def group_by_length(columns: Iterable[ArrayColumn]) -> list[RecordingTable]:
     ]
 
 
-def _flatten(name: str, value: Any) -> Iterator[ArrayColumn]:
+def _flatten(name: str, value: Any) -> Iterator[ArrayBackedColumn]:
     """The columns in a nested value, named by their paths: `struct.field`, `matrix:2`."""
     if isinstance(value, Mapping):
         for key, field in value.items():
@@ -97,7 +97,7 @@ def read_npz(path: Path, stack: ExitStack) -> list[RecordingTable]:
                 kind = "other" if dtype.hasobject else column_kind(dtype[field] if field else dtype)
                 column = ColumnHeading(f"{label}.{field}" if field else label, kind=kind)
                 chunks = partial(_npy_chunks, path, archive, member, at, field)
-                columns.append(ArrayColumn(column, max(shape, default=1), chunks))
+                columns.append(ArrayBackedColumn(column, max(shape, default=1), chunks))
     return group_by_length(columns)
 
 

@@ -20,7 +20,7 @@ from rigwatch.io.recordings.headings import TIME_UNITS, normalize
 from rigwatch.io.recordings.stated_timing import rate_from_period
 from rigwatch.io.recordings.table import (
     CHUNK_ROWS,
-    ArrayColumn,
+    ArrayBackedColumn,
     ColumnHeading,
     RecordingTable,
     table_from_columns,
@@ -55,13 +55,13 @@ def read_catman(path: Path, stack: ExitStack) -> list[RecordingTable]:
         _unpack(file, f"{count + 1}i")
         channels = [_channel_header(file) for _ in range(count)]
 
-    groups: dict[tuple[int, float | None], list[ArrayColumn]] = defaultdict(list)
+    groups: dict[tuple[int, float | None], list[ArrayBackedColumn]] = defaultdict(list)
     for each in filter(lambda channel: channel.length > 0, channels):
         # The step may have been through single precision.
         period = each.period_ms / 1e3
         rate = rate_from_period(period, 1e-7 * period) if period > 0 else None
         chunks = partial(_chunks, path, position, each)
-        groups[each.length, rate].append(ArrayColumn(each.column, each.length, chunks))
+        groups[each.length, rate].append(ArrayBackedColumn(each.column, each.length, chunks))
         position += each.length * each.dtype.itemsize + 16 * (each.dtype.kind == "u")
     if position > path.stat().st_size:
         raise InputError(f"it is cut short: {path.stat().st_size} of {position} bytes")

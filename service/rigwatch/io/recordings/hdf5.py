@@ -17,7 +17,7 @@ from rigwatch.io.recordings.packing import check_mat_file, check_unpacked_size
 from rigwatch.io.recordings.stated_timing import names_a_rate, rate_from_metadata
 from rigwatch.io.recordings.table import (
     CHUNK_ROWS,
-    ArrayColumn,
+    ArrayBackedColumn,
     ColumnHeading,
     RecordingTable,
     column_kind,
@@ -52,7 +52,7 @@ def read_mat(path: Path, stack: ExitStack) -> list[RecordingTable]:
 
 def read_hdf5(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """The datasets of one or two dimensions. Attributes may give their units and their rate."""
-    by_rate: dict[float | None, list[ArrayColumn]] = defaultdict(list)
+    by_rate: dict[float | None, list[ArrayBackedColumn]] = defaultdict(list)
     for name, dataset in _datasets(path, stack).items():
         axis = int(dataset.ndim == 2 and dataset.shape[0] < dataset.shape[1])
         by_rate[_inherited_rate(dataset)] += _columns(path, name, dataset, axis)
@@ -80,7 +80,7 @@ def _datasets(path: Path, stack: ExitStack) -> dict[str, Any]:
     return found
 
 
-def _columns(path: Path, name: str, dataset: Any, time_axis: int) -> Iterator[ArrayColumn]:
+def _columns(path: Path, name: str, dataset: Any, time_axis: int) -> Iterator[ArrayBackedColumn]:
     """A column for each signal of a dataset, and for each field of a compound one."""
     unit, dtype = _text(dataset.attrs, "unit", "units"), dataset.dtype
     for label, at in matrix_columns(name, dataset.shape):
@@ -89,7 +89,7 @@ def _columns(path: Path, name: str, dataset: Any, time_axis: int) -> Iterator[Ar
             kind = column_kind(dtype[field] if field else dtype)
             column = ColumnHeading(f"{label}.{field}" if field else label, unit, kind)
             chunks = partial(_chunks, path, dataset, time_axis, at, field)
-            yield ArrayColumn(column, max(dataset.shape, default=1), chunks)
+            yield ArrayBackedColumn(column, max(dataset.shape, default=1), chunks)
 
 
 def _chunks(

@@ -14,7 +14,7 @@ from rigwatch.io.recordings.headings import TIME_UNITS, normalize, split_heading
 from rigwatch.io.recordings.layout import detect_encoding
 from rigwatch.io.recordings.stated_timing import is_frequency, rate_from_period, seconds_per_unit
 from rigwatch.io.recordings.table import (
-    ArrayColumn,
+    ArrayBackedColumn,
     RecordingTable,
     array_column,
     import_reader,
@@ -45,7 +45,7 @@ def read_lvm(path: Path, stack: ExitStack) -> list[RecordingTable]:
         raise InputError("its segments have different channels; save each as a file of its own")
 
     signals = [at for at, name in enumerate(names) if name != "X_Value"][: first["Channels"]]
-    groups: dict[tuple[bytes, str], tuple[Array, list[ArrayColumn]]] = {}
+    groups: dict[tuple[bytes, str], tuple[Array, list[ArrayBackedColumn]]] = {}
     for number, at in enumerate(signals):
         axis = max((x for x in range(at) if names[x] == "X_Value"), default=None)
         time_unit = _time_unit(first, number)

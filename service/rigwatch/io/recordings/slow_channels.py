@@ -19,7 +19,7 @@ _FEWEST_READINGS = 40
 
 
 @dataclass(frozen=True)
-class SlowChannel:
+class UpsampledChannel:
     """How the rows between readings were filled, and the mean number of rows to a reading."""
 
     filling: Filling
@@ -45,7 +45,7 @@ class SlowChannel:
         return Block(start, block.rate / step, {name: values[first::step]})
 
 
-def find_slow_channel(values: Array) -> SlowChannel | None:
+def find_slow_channel(values: Array) -> UpsampledChannel | None:
     """How `values` were filled in between readings, or None if each is a reading of its own."""
     filling: Filling
     for filling in ("blank", "repeated", "interpolated"):
@@ -63,13 +63,13 @@ def find_slow_channel(values: Array) -> SlowChannel | None:
         if usual > 1 and np.mean(apart % usual == 0) > 0.995 and np.mean(apart == usual) > 0.75:
             is_whole = filling != "interpolated" or len(rows) > 0.99 * marks.sum()
             if is_whole:
-                return SlowChannel(filling, float(usual))
+                return UpsampledChannel(filling, float(usual))
         near = apart[np.abs(apart - usual) <= 1]
         pair = max(np.mean((apart == n) | (apart == n + 1)) for n in (usual - 1, usual))
         # Values that are lost at random leave long intervals and short ones in any order.
         if pair > 0.9 and np.ptp(np.convolve(near, np.ones(20), "valid")) <= 3:
             mean = float(near.mean())
-            return SlowChannel(filling, mean + 1e-9 * mean.is_integer())
+            return UpsampledChannel(filling, mean + 1e-9 * mean.is_integer())
     return None
 
 

@@ -61,7 +61,7 @@ class RecordingTable:
 
 
 @dataclass(frozen=True)
-class ArrayColumn:
+class ArrayBackedColumn:
     """A column stored as its own array. `chunks()` yields `CHUNK_ROWS` values at a time."""
 
     column: ColumnHeading
@@ -69,7 +69,7 @@ class ArrayColumn:
     chunks: Callable[[], Iterator[NDArray[Any]]]
 
 
-def array_column(name: str, values: Any, unit: str = "") -> ArrayColumn:
+def array_column(name: str, values: Any, unit: str = "") -> ArrayBackedColumn:
     """A column backed by any array-like object with a length, a dtype and slicing."""
 
     def chunks() -> Iterator[NDArray[Any]]:
@@ -78,7 +78,9 @@ def array_column(name: str, values: Any, unit: str = "") -> ArrayColumn:
             part = values[first : first + 16 * CHUNK_ROWS]
             yield from (part[at : at + CHUNK_ROWS] for at in range(0, len(part), CHUNK_ROWS))
 
-    return ArrayColumn(ColumnHeading(name, unit, column_kind(values.dtype)), len(values), chunks)
+    return ArrayBackedColumn(
+        ColumnHeading(name, unit, column_kind(values.dtype)), len(values), chunks
+    )
 
 
 def column_kind(dtype: np.dtype[Any]) -> Literal["numbers", "dates", "other"]:
@@ -98,7 +100,7 @@ def as_floats(values: NDArray[Any]) -> Array:
 
 
 def table_from_columns(
-    columns: Sequence[ArrayColumn],
+    columns: Sequence[ArrayBackedColumn],
     rate: float | None = None,
     start: float | None = None,
     time: int | None = None,

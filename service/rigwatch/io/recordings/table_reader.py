@@ -12,9 +12,9 @@ from rigwatch.core.samples import MOTIONS, Array, Block, quantity_of
 from rigwatch.core.wire import SourceSettings
 from rigwatch.io.recordings.irregular_times import find_short_steps, find_strays, resample_evenly
 from rigwatch.io.recordings.mapping import ColumnMapper, FileColumn
-from rigwatch.io.recordings.slow_channels import SlowChannel, find_slow_channel
+from rigwatch.io.recordings.slow_channels import UpsampledChannel, find_slow_channel
 from rigwatch.io.recordings.table import CHUNK_ROWS, Chunk, RecordingTable
-from rigwatch.io.recordings.time_column import TimeConverter
+from rigwatch.io.recordings.time_column import TimeColumnConverter
 from rigwatch.io.recordings.timebase import EvenlySampledRun, find_timebase
 
 _RATE_TOLERANCE = 0.01
@@ -49,7 +49,7 @@ class TableReader:
         self._source, self._warn = source, warn
         self.number, self.time = number, mapper.time_column(number)
         self._cached = None if table.large else self._read_whole()
-        self.slow: dict[str, SlowChannel] = {}
+        self.slow: dict[str, UpsampledChannel] = {}
         self._found_slow = self._find_slow_channels()
         for name, found in self._found_slow.items():
             # A drive may truly be a staircase or a polygon, which no motion is.
@@ -77,7 +77,7 @@ class TableReader:
     def _chunks(self, channels: Mapping[str, FileColumn]) -> Iterator[Chunk]:
         """The time, in seconds, and `channels`. A row with no time, or a stray one, is a gap."""
         time = self.time
-        converter = TimeConverter(time.label, self._mapper.time_unit(time)) if time else None
+        converter = TimeColumnConverter(time.label, self._mapper.time_unit(time)) if time else None
         empty = {name: column for name, column in channels.items() if name != "temperature"}
         rows = without_time = 0
         strays: list[int] = []
@@ -109,7 +109,7 @@ class TableReader:
             more = " and more" * (len(strays) > _MAX_LISTED_ROWS)
             self._warn(f"dropped {places}{more}, where the time is far from that of the next rows")
 
-    def _find_slow_channels(self) -> dict[str, SlowChannel]:
+    def _find_slow_channels(self) -> dict[str, UpsampledChannel]:
         """The channels of motion or force that are slower than the table, at its beginning."""
         head: list[list[Array]] = []
         for parts, _ in self._cached or self._chunks(self._channels):
@@ -123,7 +123,7 @@ class TableReader:
         }
         return {name: each for name, each in found.items() if each}
 
-    def _slow_channel_warning(self, name: str, found: SlowChannel, rate: float) -> str:
+    def _slow_channel_warning(self, name: str, found: UpsampledChannel, rate: float) -> str:
         own = rate / found.rows_per_reading
         cause = (
             f"{name} has a new reading only every {found.rows_per_reading:.3g} rows, at "

@@ -12,7 +12,7 @@ import numpy as np
 
 from rigwatch.io.recordings.stated_timing import is_frequency, rate_from_period, seconds_per_unit
 from rigwatch.io.recordings.table import (
-    ArrayColumn,
+    ArrayBackedColumn,
     RecordingTable,
     array_column,
     as_floats,
@@ -25,7 +25,7 @@ from rigwatch.io.recordings.timebase import EvenlySampledRun
 _TIMING = ("wf_increment", "wf_start_offset", "wf_start_time")
 
 
-class _SegmentTiming(NamedTuple):
+class _TdmsSegmentTiming(NamedTuple):
     """The timing properties of a channel, as they stood from one of its rows on."""
 
     row: int
@@ -36,8 +36,8 @@ def read_tdms(path: Path, stack: ExitStack) -> list[RecordingTable]:
     """A table for each set of channels with the same length and waveform timing."""
     file = stack.enter_context(import_reader("nptdms", "nptdms").TdmsFile.open(path))
     statements = _timing_statements(path)
-    groups: dict[tuple[object, int, tuple[EvenlySampledRun, ...]], list[ArrayColumn]] = defaultdict(
-        list
+    groups: dict[tuple[object, int, tuple[EvenlySampledRun, ...]], list[ArrayBackedColumn]] = (
+        defaultdict(list)
     )
     spectra = []
     for channel in (each for group in file.groups() for each in group.channels() if len(each)):
@@ -60,14 +60,14 @@ def read_tdms(path: Path, stack: ExitStack) -> list[RecordingTable]:
     ]
 
 
-def _timing_statements(path: Path) -> dict[str, list[_SegmentTiming]]:
+def _timing_statements(path: Path) -> dict[str, list[_TdmsSegmentTiming]]:
     """For each channel, every change of its timing properties.
 
     npTDMS keeps only a property's last value, so this listens as it reads each segment.
     """
     reader = import_reader("nptdms.reader", "nptdms").TdmsReader(path)
     read_segment = reader._read_segment_metadata
-    statements: dict[str, list[_SegmentTiming]] = defaultdict(list)
+    statements: dict[str, list[_TdmsSegmentTiming]] = defaultdict(list)
 
     def listen(*arguments: Any) -> Any:
         segment, properties = read_segment(*arguments)
@@ -81,7 +81,7 @@ def _timing_statements(path: Path) -> dict[str, list[_SegmentTiming]]:
                 # A statement that comes before any values under the last one replaces it.
                 if earlier and earlier[-1].row == row:
                     earlier.pop()
-                earlier.append(_SegmentTiming(row, now))
+                earlier.append(_TdmsSegmentTiming(row, now))
         return segment, properties
 
     reader._read_segment_metadata = listen
@@ -100,7 +100,7 @@ def _as_number(value: Any) -> float:
 
 
 def _runs(
-    statements: list[_SegmentTiming], length: int, unit_s: float
+    statements: list[_TdmsSegmentTiming], length: int, unit_s: float
 ) -> tuple[EvenlySampledRun, ...]:
     """A channel's runs of evenly spaced samples, or none if it is no waveform."""
     timed = [each for each in statements if each.properties.get("wf_increment")]

@@ -13,7 +13,7 @@ _UNIX_DAYS = (25569, 719529)
 _YEAR_2000, _YEAR_2100 = 10957, 47482
 
 
-class TimeConverter:
+class TimeColumnConverter:
     """Converts a time column to seconds, chunk by chunk. With no `unit`, seconds are assumed."""
 
     def __init__(self, column: str, unit: str | None) -> None:

@@ -11,7 +11,7 @@ from rigwatch.core.errors import InputError
 from rigwatch.io.recordings.headings import TIME_UNITS, normalize
 from rigwatch.io.recordings.stated_timing import is_frequency, rate_from_period, seconds_per_unit
 from rigwatch.io.recordings.table import (
-    ArrayColumn,
+    ArrayBackedColumn,
     RecordingTable,
     array_column,
     import_reader,
@@ -53,7 +53,7 @@ def read_uff(path: Path, stack: ExitStack) -> list[RecordingTable]:
     names = [each["id1"] if each["id1"] != "NONE" else each["rsp_ent_name"] for each in histories]
     uses = Counter(names)
     tables = []
-    groups: dict[tuple[int, float, float], list[ArrayColumn]] = defaultdict(list)
+    groups: dict[tuple[int, float, float], list[ArrayBackedColumn]] = defaultdict(list)
     for name, each in zip(names, histories, strict=True):
         if uses[name] > 1:
             name = f"{name} node {each['rsp_node']} direction {each['rsp_dir']}"
@@ -76,7 +76,7 @@ def read_uff(path: Path, stack: ExitStack) -> list[RecordingTable]:
     ] + tables
 
 
-def _ordinate(name: str, function: dict[str, Any], system: int | None) -> ArrayColumn:
+def _ordinate(name: str, function: dict[str, Any], system: int | None) -> ArrayBackedColumn:
     """A dataset's values along the positive axis, without the zeros that fill its last line."""
     values = function["data"][: function["num_pts"] or None]
     unit = function["ordinate_axis_units_lab"].replace("NONE", "")

@@ -1,11 +1,24 @@
 """Where events go. A new destination is a module here, and its table in `SinkSettings`."""
 
 from rigwatch.core.settings import Settings
-from rigwatch.io.sinks.base import DeliveryDeclined, DeliveryRefused, Send, Sink, SinkUnavailable
+from rigwatch.io.sinks.base import (
+    AmbiguousDeliveryFailure,
+    PermanentDeliveryFailure,
+    Send,
+    Sink,
+    SinkUnavailable,
+)
 from rigwatch.io.sinks.influx import InfluxSettings
 from rigwatch.io.sinks.notify import NotifySettings
 
-__all__ = ["DeliveryDeclined", "DeliveryRefused", "Send", "Sink", "SinkSettings", "SinkUnavailable"]
+__all__ = [
+    "AmbiguousDeliveryFailure",
+    "PermanentDeliveryFailure",
+    "Send",
+    "Sink",
+    "SinkSettings",
+    "SinkUnavailable",
+]
 
 
 class SinkSettings(Settings):

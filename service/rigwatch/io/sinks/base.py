@@ -10,7 +10,7 @@ from rigwatch.core.events import Event
 Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
-class DeliveryRefused(RigwatchError):
+class PermanentDeliveryFailure(RigwatchError):
     """A permanent failure: something in the batch will never be accepted."""
 
 
@@ -22,7 +22,7 @@ class SinkUnavailable(RigwatchError):
         self.retry_after = retry_after
 
 
-class DeliveryDeclined(SinkUnavailable):
+class AmbiguousDeliveryFailure(SinkUnavailable):
     """A failure whose cause may be the event or the destination. Retries tell which."""
 
 
@@ -40,7 +40,7 @@ class Sink(Protocol):
         """What is to be sent for `event`, or None if it is of no interest here."""
 
     def open(self) -> AbstractAsyncContextManager[Send]:
-        """Connect. After any `RigwatchError` but `DeliveryRefused`, the sink is opened again."""
+        """Connect. After any `RigwatchError` but a permanent failure, it is opened again."""
 
     async def check(self, send_test: bool) -> str | None:
         """Test the destination, and say what was tested. Raises a `RigwatchError`.
@@ -52,5 +52,5 @@ class Sink(Protocol):
 
 def failure_of(status: int) -> SinkUnavailable:
     """The failure that a receiver's HTTP status stands for."""
-    kind = SinkUnavailable if status in (408, 429, 502, 503, 504) else DeliveryDeclined
+    kind = SinkUnavailable if status in (408, 429, 502, 503, 504) else AmbiguousDeliveryFailure
     return kind(f"the receiver answered {status}")

@@ -16,7 +16,7 @@ from pydantic import Field, field_validator, model_validator
 from rigwatch.config.files import Secret
 from rigwatch.config.servers import ServerSettings, checked_url
 from rigwatch.core.events import Event
-from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
+from rigwatch.io.sinks.base import PermanentDeliveryFailure, Send, SinkUnavailable
 from rigwatch.io.sinks.influx_points import lines_of
 from rigwatch.io.threads import in_thread
 from rigwatch.io.tls import tls_context
@@ -91,7 +91,7 @@ class InfluxSink:
         try:
             async with self.open() as send:
                 await send([b"# rigwatch check"])
-        except (DeliveryRefused, SinkUnavailable) as error:
+        except (PermanentDeliveryFailure, SinkUnavailable) as error:
             if not _EMPTY_WRITE.search(str(error)):
                 raise SinkUnavailable(str(error)) from None
         return self._settings.url
@@ -169,7 +169,7 @@ class InfluxSink:
         if status in _PERMANENT_STATUSES and (
             _POINT_FAULT.search(text) or not _SERVER_FAULT.search(text)
         ):
-            return DeliveryRefused(message)
+            return PermanentDeliveryFailure(message)
         with suppress(urllib3.exceptions.InvalidHeader):
             wait = urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))
             return SinkUnavailable(message, wait)

@@ -8,7 +8,7 @@ import msgspec
 from rigwatch.config import MqttSettings
 from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.io.mqtt import BrokerDisconnected, MqttConnection, OutgoingMessage
-from rigwatch.io.sinks.base import DeliveryRefused, Send, SinkUnavailable
+from rigwatch.io.sinks.base import PermanentDeliveryFailure, Send, SinkUnavailable
 from rigwatch.io.tls import tls_context
 
 # What any broker that takes our messages at all should take.
@@ -61,13 +61,13 @@ class MqttSink:
             self._last_accepted = batch[-1:]
             return
         if len(batch) > 1:
-            raise DeliveryRefused("the broker hung up")
+            raise PermanentDeliveryFailure("the broker hung up")
         for _ in range(HANG_UPS):
             await self._check_it_accepts_others()
             if await self._accepts(batch):
                 return
         await self._check_it_accepts_others()
-        raise DeliveryRefused(
+        raise PermanentDeliveryFailure(
             f"the broker hangs up at a message of {len(batch[0].payload):,} bytes on "
             f"{batch[0].topic!r}, and takes others. Check its access rules and its limit on size. "
             "NATS takes no space in a rig's name, and its older versions no dot"

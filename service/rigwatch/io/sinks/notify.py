@@ -12,7 +12,7 @@ from rigwatch.config.files import Secret
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import AlertEvent, Event, Severity
 from rigwatch.core.settings import Settings
-from rigwatch.io.sinks.base import DeliveryDeclined, Send, SinkUnavailable, failure_of
+from rigwatch.io.sinks.base import AmbiguousDeliveryFailure, Send, SinkUnavailable, failure_of
 from rigwatch.io.threads import in_thread
 
 TIMEOUT_S = 60
@@ -120,4 +120,6 @@ def _failure(logged: str) -> SinkUnavailable:
     # Mail calls a refused message a connection error too, in other words.
     if "connection error occurred" in logged.lower():
         return SinkUnavailable("the receiver could not be reached")
-    return DeliveryDeclined("the receiver could not be reached, or did not take the message")
+    return AmbiguousDeliveryFailure(
+        "the receiver could not be reached, or did not take the message"
+    )

@@ -16,7 +16,7 @@ class JournalPosition(NamedTuple):
     entry: int
 
 
-class CrashMarker:
+class FitInProgressMarker:
     """Writes the marker. It is only a hint, so it is not synced, and write errors are ignored.
 
     `inherited` is the entry that the shard's previous owner was fitting when it died, if any.

@@ -15,7 +15,7 @@ from rigwatch.io.state.database import StateUnusable
 from rigwatch.io.state.lease import sync
 
 
-class _EvidenceHeader(msgspec.Struct):
+class _AlertSamplesHeader(msgspec.Struct):
     """A file's first line. Each channel follows in turn, as little-endian doubles."""
 
     alert: AlertEvent
@@ -24,7 +24,7 @@ class _EvidenceHeader(msgspec.Struct):
     channels: list[str]
 
 
-class EvidenceStore:
+class AlertSamplesStore:
     """The folder of raw samples from around alerts, which all shards share."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -32,7 +32,7 @@ class EvidenceStore:
 
     def keep(self, alert: AlertEvent, samples: Block, budget: float) -> None:
         """Save `samples`, then drop the oldest evidence until the rest fits in `budget` bytes."""
-        header = _EvidenceHeader(
+        header = _AlertSamplesHeader(
             alert, float(samples.start), float(samples.rate), list(samples.channels)
         )
         values = np.array(list(samples.channels.values()), "<f8")
@@ -58,13 +58,13 @@ class EvidenceStore:
         """The alerts that have evidence, oldest first."""
         for path, _ in self._files():
             with suppress(FileNotFoundError, msgspec.DecodeError), path.open("rb") as file:
-                yield msgspec.json.decode(file.readline(), type=_EvidenceHeader).alert
+                yield msgspec.json.decode(file.readline(), type=_AlertSamplesHeader).alert
 
     def samples(self, rig: str, alert_id: str) -> Block | None:
         path = self._path(rig, alert_id)
         try:
             line, _, data = path.read_bytes().partition(b"\n")
-            header = msgspec.json.decode(line, type=_EvidenceHeader)
+            header = msgspec.json.decode(line, type=_AlertSamplesHeader)
             values = np.frombuffer(data, "<f8").reshape(len(header.channels), -1)
         except FileNotFoundError:
             return None

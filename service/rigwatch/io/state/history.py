@@ -23,7 +23,7 @@ from rigwatch.core.events import AlertEvent, BaselineEvent, Event, WindowEvent
 from rigwatch.core.samples import is_date
 from rigwatch.history.bands import HistoryBand, band_of, merge, thin
 from rigwatch.history.protocol import (
-    EventPeriod,
+    AlertOrBaselinePeriod,
     HistoryQuery,
     HistoryRange,
     advance_period,
@@ -42,7 +42,7 @@ TRIM_EVERY = 256
 KEPT_PERIODS = 1000
 
 
-class _NewestWindow(NamedTuple):
+class _NewestStoredWindow(NamedTuple):
     """The last window stored. Its `time` in the history is `sample_time` plus an offset."""
 
     stop: int
@@ -100,9 +100,9 @@ class SqliteHistory:
         self,
         window: WindowEvent,
         received: float,
-        last: _NewestWindow | None,
+        last: _NewestStoredWindow | None,
         numbers: dict[HistorySeriesName, int],
-    ) -> _NewestWindow:
+    ) -> _NewestStoredWindow:
         if is_date(window.time):
             time = window.time
         elif last and last.sample_time < window.time and not is_date(last.sample_time):
@@ -122,7 +122,7 @@ class SqliteHistory:
             row = self._rig, numbers[series], *series
             self._db.execute("INSERT INTO series VALUES (?, ?, ?, ?, ?, ?)", row)
         self._insert(0, number, number + 1, band, window.time)
-        return _NewestWindow(number + 1, time, window.time)
+        return _NewestStoredWindow(number + 1, time, window.time)
 
     def _close_band(self, level: int, stop: int) -> None:
         """Merge the bands of the level below that are in no band of `level` yet."""
@@ -165,9 +165,9 @@ class SqliteHistory:
             covered = last[0][0] if last else covered
         return bands
 
-    def _newest(self) -> _NewestWindow | None:
+    def _newest(self) -> _NewestStoredWindow | None:
         rows = self._select("stop, end, sample_time", 0, "1 ORDER BY first DESC LIMIT 1")
-        return _NewestWindow(*rows[0]) if rows else None
+        return _NewestStoredWindow(*rows[0]) if rows else None
 
     def _oldest(self, level: int) -> float:
         """The number of the first window that a level still covers."""
@@ -191,7 +191,7 @@ class SqliteHistory:
     # Alerts and baselines
 
     def _add_to_period(
-        self, event: AlertEvent | BaselineEvent, received: float, newest: _NewestWindow | None
+        self, event: AlertEvent | BaselineEvent, received: float, newest: _NewestStoredWindow | None
     ) -> None:
         time = event.time
         if newest:
@@ -216,7 +216,7 @@ class SqliteHistory:
                 (self._rig, key == "baseline", KEPT_PERIODS),
             )
 
-    def _periods(self, start: float, end: float) -> list[EventPeriod]:
+    def _periods(self, start: float, end: float) -> list[AlertOrBaselinePeriod]:
         rows = self._db.execute(
             "SELECT start, end, event, acknowledged FROM periods "
             "WHERE rig = ? AND start <= ? AND (end IS NULL OR end >= ?) ORDER BY start, rowid",
@@ -227,5 +227,5 @@ class SqliteHistory:
 
 def _period(
     start: float, end: float | None, event: bytes, acknowledged: float | None
-) -> EventPeriod:
-    return EventPeriod(start, end, msgspec.json.decode(event), acknowledged)
+) -> AlertOrBaselinePeriod:
+    return AlertOrBaselinePeriod(start, end, msgspec.json.decode(event), acknowledged)

@@ -14,7 +14,7 @@ import msgspec
 
 from rigwatch.core.events import AlertEvent, BaselineEvent
 from rigwatch.history.protocol import History
-from rigwatch.io.state.crash_marker import CrashMarker, JournalPosition
+from rigwatch.io.state.crash_marker import FitInProgressMarker, JournalPosition
 from rigwatch.io.state.database import StateUnwritable, damaged
 from rigwatch.io.state.history import SqliteHistory
 from rigwatch.io.state.lease import Lease
@@ -155,7 +155,7 @@ class ShardStore:
         with self._translating_errors():
             self._lease = Lease(folder)
             self._db = self._lease.take_database(MIGRATIONS)
-            self.marker = CrashMarker(folder)
+            self.marker = FitInProgressMarker(folder)
 
     def close(self) -> None:
         self.marker.close()

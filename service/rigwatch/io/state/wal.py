@@ -36,7 +36,7 @@ def lost_commits(log: bytes) -> int:
     """How many commits SQLite will drop because of damage. A last write that was torn is none."""
     if len(log) < _HEADER_BYTES + _FRAME_BYTES or not any(log[:_HEADER_BYTES]):
         return 0
-    frames = _WalFrames.of(log)
+    frames = _SqliteWalFrames.of(log)
     if not frames.has_valid_header:
         return max(1, len(frames.commits))
     if frames.is_valid.all():
@@ -54,7 +54,7 @@ def is_checkpointed(log: bytes, database: Path) -> bool:
     A log stays as it is from a checkpoint until the next write. If it is damaged then, SQLite lays
     its first frames over their own later versions, which corrupts a database that was whole.
     """
-    frames = _WalFrames.of(log)
+    frames = _SqliteWalFrames.of(log)
     committed = np.flatnonzero(frames.is_current[: frames.commits.max(initial=-1) + 1])
     latest = {int(frames.pages[frame]): int(frame) for frame in committed}
     intact = {page: frame for page, frame in latest.items() if frames.is_valid[frame]}
@@ -67,7 +67,7 @@ def is_checkpointed(log: bytes, database: Path) -> bool:
     return bool(intact)
 
 
-class _WalFrames(NamedTuple):
+class _SqliteWalFrames(NamedTuple):
     """A log's frames. One that `is_current` has its salts, and is not left from an earlier log.
 
     `commits` indexes those that end a commit, and `errors` is by how much each checksum is wrong.

@@ -11,7 +11,7 @@ from rigwatch.core.analyses.equation.baseline.adequacy import POOR, poor_links
 from rigwatch.core.analyses.equation.baseline.comparison import channel_levels
 from rigwatch.core.analyses.equation.design.model import RigModel, build_model
 from rigwatch.core.analyses.equation.diagnosis.detector import ChangeDetector, DetectorState
-from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
+from rigwatch.core.analyses.equation.diagnosis.pooling import SlowDriftPool
 from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate, converted
 from rigwatch.core.analyses.equation.diagnosis.seizure import seized_links
 from rigwatch.core.analyses.equation.learner import BaselineLearner
@@ -35,7 +35,7 @@ from rigwatch.core.tracking.persistence import PersistenceFilter
 from rigwatch.core.tracking.symptoms import channel_faults
 
 
-class _DetectionCache(NamedTuple):
+class _ChangeDetectorCache(NamedTuple):
     """What is rebuilt from the state once there is a baseline."""
 
     rolling: RollingWindow
@@ -129,12 +129,12 @@ class EquationAnalysis(Analysis):
         return EQUATION_FORMAT.pack(self.state)
 
     @cached_property
-    def _cache(self) -> _DetectionCache:
+    def _cache(self) -> _ChangeDetectorCache:
         state = self.state
         assert state.preprocessing and state.detection and state.summary
         builder = builder_for(state.preprocessing, self.settings, state.hidden_states)
         builder = replace(builder, corrections=state.detection.explanation.corrections)
-        return _DetectionCache(
+        return _ChangeDetectorCache(
             RollingWindow(self.timeline, builder),
             ChangeDetector(state.detection, builder, self.settings),
             list(poor_links(builder.model, state.summary)),
@@ -166,7 +166,7 @@ class EquationAnalysis(Analysis):
             return state.refusal[1]
         state.original, state.refusal = None if now is original else original, None
         state.preprocessing, state.precisions = now.preprocessing, []
-        detection.baseline, detection.pools = now.baseline, [DriftPool() for _ in model.links]
+        detection.baseline, detection.pools = now.baseline, [SlowDriftPool() for _ in model.links]
         self._clear_cache()
         return None
 

@@ -5,14 +5,14 @@ from rigwatch.core.analyses.equation.baseline.training import TrainingState
 from rigwatch.core.analyses.equation.design.filters import FilterScales
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.hidden import HiddenState
-from rigwatch.core.analyses.equation.design.model import Rest
+from rigwatch.core.analyses.equation.design.model import RestCriterion
 from rigwatch.core.analyses.equation.diagnosis.detector import DetectorState
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,
     LinkDiagnosis,
     RigDiagnosis,
 )
-from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool
+from rigwatch.core.analyses.equation.diagnosis.pooling import SlowDriftPool
 from rigwatch.core.analyses.equation.diagnosis.rate_change import BaselineAtRate
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit
 from rigwatch.core.analyses.equation.selection.survey import SignalSurvey
@@ -20,7 +20,7 @@ from rigwatch.core.analyses.equation.state import EquationState
 from rigwatch.core.analyses.equation.windows.builder import Corrections, Preprocessing
 from rigwatch.core.analyses.equation.windows.statistics import WindowStatistics
 from rigwatch.core.models.elements import ParameterValues
-from rigwatch.core.snapshot.format import RecordSchema, Schema, SnapshotFormat, migration
+from rigwatch.core.snapshot.format import Schema, SnapshotFormat, StoredFieldSchema, migration
 from rigwatch.core.snapshot.shared import SHARED, VERSION
 
 _STATE_FROM_1 = migration(
@@ -68,66 +68,66 @@ _DETECTOR_FROM_1 = migration(
 )
 
 _SCHEMA: Schema = {
-    EquationState: RecordSchema(
+    EquationState: StoredFieldSchema(
         "preprocessing precisions training detection summary original refusal former_levels "
         "changes channel_faults hidden_states",
         {1: _STATE_FROM_1},
     ),
-    Preprocessing: RecordSchema(
+    Preprocessing: StoredFieldSchema(
         "channels centres survey terms calibrations whitening",
         {1: migration({"tunings": "calibrations"})},
     ),
-    SignalSurvey: RecordSchema("scales noise motion_bandwidth"),
-    FilterScales: RecordSchema(
+    SignalSurvey: StoredFieldSchema("scales noise motion_bandwidth"),
+    FilterScales: StoredFieldSchema(
         "rate bandwidth drift_s highpass_s band residual", {1: migration(band=None, residual=0.0)}
     ),
-    LinkCalibration: RecordSchema(
+    LinkCalibration: StoredFieldSchema(
         "misfit inflation noise most_rows parameters rest usable",
         {1: migration({"shapes": "parameters"}, rest=None, usable=1.0)},
     ),
-    Rest: RecordSchema("speed sticks"),
-    ParameterValues: RecordSchema(
+    RestCriterion: StoredFieldSchema("speed sticks"),
+    ParameterValues: StoredFieldSchema(
         "values pivot", {1: lambda old: {"values": [old["value"]], "pivot": old["pivot"]}}
     ),
-    HiddenState: RecordSchema("values states bounds"),
-    TrainingState: RecordSchema(
+    HiddenState: StoredFieldSchema("values states bounds"),
+    TrainingState: StoredFieldSchema(
         "after counted seconds windows offered stride amplitude warnings loops",
         {1: migration({"lessons": "windows"}, loops={})},
     ),
-    WindowStatistics: RecordSchema(
+    WindowStatistics: StoredFieldSchema(
         "grams channel_statistics motion temperature_sum readings",
         {1: migration({"vitals": "channel_statistics", "warmth": "temperature_sum"})},
     ),
-    Gram: RecordSchema("white plain rows"),
-    Baseline: RecordSchema(
+    Gram: StoredFieldSchema("white plain rows"),
+    Baseline: StoredFieldSchema(
         "links channel_statistics windows temperatures",
         {1: migration({"vitals": "channel_statistics"})},
     ),
-    BaselineAtRate: RecordSchema("preprocessing baseline"),
-    LinkBaseline: RecordSchema(
+    BaselineAtRate: StoredFieldSchema("preprocessing baseline"),
+    LinkBaseline: StoredFieldSchema(
         "fit min_change projections scatter temperature_slope temperature_slope_std minor_terms "
         "noise error force nonlinear kinematic_residuals acceleration",
         {1: _LINK_BASELINE_FROM_1},
     ),
-    LinkFit: RecordSchema("columns values covariance"),
-    DetectorState: RecordSchema(
+    LinkFit: StoredFieldSchema("columns values covariance"),
+    DetectorState: StoredFieldSchema(
         "baseline explanation agreed_at unchanged_at pools suspected_hop departure_hop attempts "
         "resized_hops mismatch_hops transients inconsistent_hops is_overdue last_hop examined_hop "
         "findings tracker caveat",
         {1: _DETECTOR_FROM_1},
     ),
-    RigDiagnosis: RecordSchema(
+    RigDiagnosis: StoredFieldSchema(
         "links corrections symptoms alternatives", {1: migration({"rivals": "alternatives"})}
     ),
-    LinkDiagnosis: RecordSchema(
+    LinkDiagnosis: StoredFieldSchema(
         "changes residual unexplained level fitted", {1: migration(level=1.0, fitted={})}
     ),
-    CoefficientChange: RecordSchema(
+    CoefficientChange: StoredFieldSchema(
         "expected size std critical alternatives total_std",
         {1: migration({"rivals": "alternatives"}, total_std=0.0)},
     ),
-    Corrections: RecordSchema("sizes parameters", {1: migration({"shapes": "parameters"})}),
-    DriftPool: RecordSchema(
+    Corrections: StoredFieldSchema("sizes parameters", {1: migration({"shapes": "parameters"})}),
+    SlowDriftPool: StoredFieldSchema(
         "scores pool pooled has_symptom unseen",
         {1: migration({"tainted": "has_symptom"}, unseen=0.0)},
     ),

@@ -11,7 +11,7 @@ from rigwatch.core.events import BaselineEvent, WindowEvent
 from rigwatch.core.samples import Array
 from rigwatch.core.tracking.findings import Finding
 from rigwatch.core.tracking.persistence import PersistenceFilter
-from rigwatch.core.tracking.symptoms import ChannelLevels
+from rigwatch.core.tracking.symptoms import HealthyChannelLevels
 
 
 @dataclass
@@ -25,7 +25,9 @@ class EquationState:
     summary: BaselineEvent | None = None
     original: BaselineAtRate | None = None  # as it was learnt, if it is now at another rate
     refusal: tuple[int, WindowEvent] | None = None  # of a calibration or a new rate that failed
-    former_levels: dict[str, ChannelLevels] = field(default_factory=dict)  # of a retired baseline
+    former_levels: dict[str, HealthyChannelLevels] = field(
+        default_factory=dict
+    )  # of a retired baseline
     changes: list[Finding] = field(default_factory=list)
     channel_faults: PersistenceFilter = field(default_factory=PersistenceFilter)
     hidden_states: HiddenStates = field(default_factory=dict)  # where the kept hops start

@@ -20,7 +20,7 @@ from rigwatch.core.analyses.modal.response import (
 from rigwatch.core.analyses.modal.sensors import missing_temperature, sensor_faults
 from rigwatch.core.analyses.modal.state import MODAL_FORMAT, ModalState
 from rigwatch.core.analyses.modal.windows import (
-    BurstState,
+    LoggerBurstState,
     ModalWindow,
     analyse_window,
     frequency_channels,
@@ -141,7 +141,7 @@ class ModalAnalysis(Analysis):
     def follow_clock(self, number: int, time: float) -> str | None:
         """Modes do not depend on the clock or the rate. The times that are kept move with it."""
         state, last = self.state, self.state.counted_at
-        state.bursts, state.counted_at = BurstState(), None
+        state.bursts, state.counted_at = LoggerBurstState(), None
         if state.detection and last is not None and last >= time:
             state.detection.shift_times(time - self.settings.window - last)
         return None

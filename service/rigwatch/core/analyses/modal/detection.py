@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rigwatch.core.analyses.modal.regression import FrequencyModel, FrequencyObservations, Residuals
+from rigwatch.core.analyses.modal.regression import (
+    FrequencyModel,
+    FrequencyObservations,
+    FrequencyResiduals,
+)
 from rigwatch.core.analyses.modal.response import point_of
 from rigwatch.core.samples import Array, Indices
 
@@ -29,7 +33,9 @@ class FrequencyDeparture:
     covariance: Array
 
     @classmethod
-    def of(cls, residuals: Residuals, rows: slice | Indices = slice(None)) -> "FrequencyDeparture":
+    def of(
+        cls, residuals: FrequencyResiduals, rows: slice | Indices = slice(None)
+    ) -> "FrequencyDeparture":
         mean, covariance = residuals.mean(rows)
         modes = np.flatnonzero(np.isfinite(mean))
         return cls(modes.tolist(), mean[modes], covariance[modes][:, modes])

@@ -115,9 +115,9 @@ class FrequencyModel:
         )
         return np.maximum(np.abs(extrapolated), LEAST_SLOPE_ERROR * beyond)
 
-    def residuals(self, rows: FrequencyObservations) -> "Residuals":
+    def residuals(self, rows: FrequencyObservations) -> "FrequencyResiduals":
         at = rows.temperatures
-        return Residuals(
+        return FrequencyResiduals(
             self,
             rows.values - self.expected(at),
             self.scatter_at(at),
@@ -128,7 +128,7 @@ class FrequencyModel:
 
 
 @dataclass(frozen=True)
-class Residuals:
+class FrequencyResiduals:
     """The departures of some rows from a model, of shape (row, mode), and their uncertainty.
 
     `scatter` is their usual standard deviation, `excess` the variance of an estimate beyond the

@@ -6,8 +6,8 @@ from rigwatch.core.analyses.modal.baseline import ModalBaseline
 from rigwatch.core.analyses.modal.changes import ModalChange, ModalDetectorState
 from rigwatch.core.analyses.modal.matching import TrackedMode
 from rigwatch.core.analyses.modal.regression import FrequencyModel, FrequencyObservations
-from rigwatch.core.analyses.modal.windows import BurstState
-from rigwatch.core.snapshot.format import RecordSchema, Schema, SnapshotFormat
+from rigwatch.core.analyses.modal.windows import LoggerBurstState
+from rigwatch.core.snapshot.format import Schema, SnapshotFormat, StoredFieldSchema
 from rigwatch.core.snapshot.shared import SHARED, VERSION
 from rigwatch.core.tracking.episodes import FindingTracker
 from rigwatch.core.tracking.persistence import PersistenceFilter
@@ -23,21 +23,21 @@ class ModalState:
     unmatched: int = 0  # windows in a row whose modes were not the baseline's
     structure: FindingTracker = field(default_factory=FindingTracker)
     sensors: PersistenceFilter = field(default_factory=PersistenceFilter)
-    bursts: BurstState = field(default_factory=BurstState)
+    bursts: LoggerBurstState = field(default_factory=LoggerBurstState)
 
 
 _SCHEMA: Schema = {
-    ModalState: RecordSchema(
+    ModalState: StoredFieldSchema(
         "baseline learnt counted_at detection doubt unmatched structure sensors bursts"
     ),
-    ModalBaseline: RecordSchema("channels tracks rows model"),
-    TrackedMode: RecordSchema("frequency damping shape count"),
-    FrequencyObservations: RecordSchema("times temperatures values variances"),
-    FrequencyModel: RecordSchema(
+    ModalBaseline: StoredFieldSchema("channels tracks rows model"),
+    TrackedMode: StoredFieldSchema("frequency damping shape count"),
+    FrequencyObservations: StoredFieldSchema("times temperatures values variances"),
+    FrequencyModel: StoredFieldSchema(
         "seen bends coefficients inverse_gram ranges scatter fast slow long_run reported freedom"
     ),
-    ModalDetectorState: RecordSchema("recent unconfirmed agreed cold_at change findings"),
-    ModalChange: RecordSchema("since first_seen mode storey named"),
-    BurstState: RecordSchema("deferred analysed"),
+    ModalDetectorState: StoredFieldSchema("recent unconfirmed agreed cold_at change findings"),
+    ModalChange: StoredFieldSchema("since first_seen mode storey named"),
+    LoggerBurstState: StoredFieldSchema("deferred analysed"),
 }
 MODAL_FORMAT = SnapshotFormat(ModalState, VERSION, {**SHARED, **_SCHEMA}, "a rig's stored state")

@@ -26,7 +26,7 @@ class ModalWindow:
 
 
 @dataclass
-class BurstState:
+class LoggerBurstState:
     """A logger's bursts need not lie within the windows, so an edge may cut a piece off one.
 
     A piece before the edge waits, from the grid index `deferred`, and joins the next window.

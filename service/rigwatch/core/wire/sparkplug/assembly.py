@@ -9,26 +9,26 @@ import numpy as np
 
 from rigwatch.core.samples import Tally, tally
 from rigwatch.core.wire.limits import Rejected
-from rigwatch.core.wire.mapping import StreamMapping
+from rigwatch.core.wire.mapping import PayloadFieldMapping
 from rigwatch.core.wire.packets import NAN_BYTES, Packet
-from rigwatch.core.wire.sparkplug.extraction import NamedReading
-from rigwatch.core.wire.sparkplug.merging import MetricMerger, MetricReading
+from rigwatch.core.wire.sparkplug.extraction import NamedSparkplugReading
+from rigwatch.core.wire.sparkplug.merging import SparkplugMetricMerger, SparkplugMetricReading
 from rigwatch.core.wire.sparkplug.topics import data_topic
 
 OWN_STAMP = "timestamp"  # as a path, the stamp that every metric has
 
 
 @dataclass(slots=True)
-class PacketAssemblerState:
-    live: MetricMerger = field(default_factory=MetricMerger)
-    historical: MetricMerger = field(default_factory=MetricMerger)
+class SparkplugAssemblerState:
+    live: SparkplugMetricMerger = field(default_factory=SparkplugMetricMerger)
+    historical: SparkplugMetricMerger = field(default_factory=SparkplugMetricMerger)
     rate_value: float | None = None  # the latest of the metric that gives the rate or interval
 
 
-class PacketAssembler:
+class SparkplugPacketAssembler:
     """Merges the metrics of each instant into a record, which the stream's mapping then reads."""
 
-    def __init__(self, mapping: StreamMapping) -> None:
+    def __init__(self, mapping: PayloadFieldMapping) -> None:
         self._mapping, layout = mapping, mapping.layout
         self.topic = data_topic(mapping.topic)
         self.channels = tuple(mapping.fields.values())
@@ -38,13 +38,13 @@ class PacketAssembler:
         self._rate_path = layout.rate or layout.interval
         self.required = (*self.channels, *self._timing)
         self.wanted = {*self.required, *filter(None, [self._rate_path])}
-        self.state = PacketAssemblerState()
+        self.state = SparkplugAssemblerState()
 
     @property
     def has_had_samples(self) -> bool:
         return not all(math.isnan(x.newest_time) for x in (self.state.live, self.state.historical))
 
-    def check(self, readings: list[NamedReading]) -> None:
+    def check(self, readings: list[NamedSparkplugReading]) -> None:
         """Raise `Rejected` if the first instant of a message could not be read."""
         firsts = {name: reading for name, reading, _ in reversed(readings) if name in self.wanted}
         record = self._record(firsts) if firsts else {}
@@ -58,7 +58,9 @@ class PacketAssembler:
         self.state.live.latest = {name: values[name] for name in self.channels if name in values}
         self.state.rate_value = values.get(self._rate_path or "")
 
-    def add(self, readings: list[NamedReading], dropped: Tally) -> list[tuple[Packet, bool]]:
+    def add(
+        self, readings: list[NamedSparkplugReading], dropped: Tally
+    ) -> list[tuple[Packet, bool]]:
         """Take a message's readings. Returns the finished packets, and which are historical."""
         state, wait = self.state, self._mapping.layout.wait
         packets = []
@@ -76,10 +78,12 @@ class PacketAssembler:
                 packets += [(x, is_historical) for x in self._take(merger, wait, dropped)]
         return packets
 
-    def add_late(self, readings: list[NamedReading], dropped: Tally) -> list[tuple[Packet, bool]]:
+    def add_late(
+        self, readings: list[NamedSparkplugReading], dropped: Tally
+    ) -> list[tuple[Packet, bool]]:
         """A message that came out of order neither uses nor changes the latest values."""
         state = self.state
-        self.state = PacketAssemblerState(rate_value=state.rate_value)
+        self.state = SparkplugAssemblerState(rate_value=state.rate_value)
         packets = self.add(readings, dropped) + self.interrupt(dropped)
         self.state = state
         return packets
@@ -100,7 +104,7 @@ class PacketAssembler:
             merger.latest, merger.needs_gap = {}, self.has_had_samples
         return packets
 
-    def _take(self, merger: MetricMerger, wait: float, dropped: Tally) -> list[Packet]:
+    def _take(self, merger: SparkplugMetricMerger, wait: float, dropped: Tally) -> list[Packet]:
         if not any(merger.queues.values()):
             return []
         try:
@@ -117,7 +121,7 @@ class PacketAssembler:
         return packets
 
     def _read(
-        self, instants: Iterable[dict[str, MetricReading]], dropped: Tally
+        self, instants: Iterable[dict[str, SparkplugMetricReading]], dropped: Tally
     ) -> Iterator[Packet]:
         for instant in instants:
             if lengths := [instant[name].samples for name in self.channels if name in instant]:
@@ -130,7 +134,7 @@ class PacketAssembler:
         value = self.state.rate_value
         return {} if value is None or self._rate_path is None else {self._rate_path: value}
 
-    def _record(self, instant: dict[str, MetricReading]) -> dict[str, Any]:
+    def _record(self, instant: dict[str, SparkplugMetricReading]) -> dict[str, Any]:
         record = self._rate_record()
         for name, reading in instant.items():
             if not reading.is_array:

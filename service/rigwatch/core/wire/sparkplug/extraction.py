@@ -10,15 +10,15 @@ import numpy as np
 from rigwatch.core.samples import Array
 from rigwatch.core.wire.limits import MAX_VALUES, Rejected, at_most, checked_time
 from rigwatch.core.wire.sparkplug import payload
-from rigwatch.core.wire.sparkplug.merging import MetricReading
+from rigwatch.core.wire.sparkplug.merging import SparkplugMetricReading
 from rigwatch.core.wire.sparkplug.payload import Metric, Payload
 from rigwatch.core.wire.sparkplug.session import BirthCertificate
 from rigwatch.core.wire.sparkplug.topics import SparkplugTopic
 
 
-class NamedReading(NamedTuple):
+class NamedSparkplugReading(NamedTuple):
     name: str
-    reading: MetricReading
+    reading: SparkplugMetricReading
     is_historical: bool
 
 
@@ -32,7 +32,7 @@ def no_birth(topic: SparkplugTopic) -> Rejected:
 
 def readings_of(
     topic: SparkplugTopic, message: Payload, birth: BirthCertificate | None, wanted: Collection[str]
-) -> list[NamedReading]:
+) -> list[NamedSparkplugReading]:
     """The readings of the `wanted` metrics, in the message's order. Raises `Rejected`."""
     readings, total = [], 0
     for name, metric in payload.named_metrics(message, birth.names if birth else {}):
@@ -47,12 +47,12 @@ def readings_of(
                 raise Rejected("missing_field", f"neither {path} nor its message has a timestamp")
             time = checked_time(metric.timestamp / 1000)
             if isinstance(values, np.ndarray):
-                reading = MetricReading(time, values.tobytes(), is_array=True)
+                reading = SparkplugMetricReading(time, values.tobytes(), is_array=True)
             else:
-                reading = MetricReading(time, struct.pack("d", values), is_array=False)
+                reading = SparkplugMetricReading(time, struct.pack("d", values), is_array=False)
             at_most(total := total + reading.samples, MAX_VALUES, "values")
             if reading.samples:
-                readings.append(NamedReading(path, reading, metric.is_historical))
+                readings.append(NamedSparkplugReading(path, reading, metric.is_historical))
     return readings
 
 

@@ -18,7 +18,7 @@ _BY_TIME = attrgetter("time")
 
 
 @dataclass(slots=True)
-class MetricReading:
+class SparkplugMetricReading:
     """One report of one metric: a single value, or an array of them, as float64."""
 
     time: float  # its stamp, in seconds
@@ -35,15 +35,15 @@ class MetricReading:
 
 
 @dataclass(slots=True)
-class MetricMerger:
+class SparkplugMetricMerger:
     """A merge by time of one stream's metrics. Keys are their names."""
 
-    queues: dict[str, list[MetricReading]] = field(default_factory=dict)
+    queues: dict[str, list[SparkplugMetricReading]] = field(default_factory=dict)
     latest: dict[str, float] = field(default_factory=dict)  # each channel's last single value
     newest_time: float = math.nan  # of the reading that arrived last
     needs_gap: bool = False  # before the next instant
 
-    def add(self, name: str, reading: MetricReading) -> None:
+    def add(self, name: str, reading: SparkplugMetricReading) -> None:
         insort(self.queues.setdefault(name, []), reading, key=_BY_TIME)
         self.newest_time = reading.time
 
@@ -53,7 +53,7 @@ class MetricMerger:
 
     def take(
         self, names: Collection[str], channels: Collection[str], rate: float, wait: float
-    ) -> Iterator[dict[str, MetricReading]]:
+    ) -> Iterator[dict[str, SparkplugMetricReading]]:
         """Remove the instants that are settled, and yield the readings of each, by name.
 
         `names` are the metrics to wait for, of which `channels` may be reported by exception.
@@ -80,8 +80,8 @@ class MetricMerger:
             del queue[: used[name]]
 
     def _with_unchanged(
-        self, instant: dict[str, MetricReading], channels: Collection[str], time: float
-    ) -> dict[str, MetricReading]:
+        self, instant: dict[str, SparkplugMetricReading], channels: Collection[str], time: float
+    ) -> dict[str, SparkplugMetricReading]:
         if any(reading.is_array for reading in instant.values()):
             return instant
         has_channel = any(name in instant for name in channels)
@@ -89,5 +89,7 @@ class MetricMerger:
             if name in instant:
                 self.latest[name] = instant[name].first
             elif has_channel and name in self.latest:
-                instant[name] = MetricReading(time, struct.pack("d", self.latest[name]), False)
+                instant[name] = SparkplugMetricReading(
+                    time, struct.pack("d", self.latest[name]), False
+                )
         return instant

@@ -10,12 +10,16 @@ import numpy as np
 
 from rigwatch.core.samples import Tally, tally
 from rigwatch.core.wire.limits import Rejected
-from rigwatch.core.wire.mapping import StreamMapping
+from rigwatch.core.wire.mapping import PayloadFieldMapping
 from rigwatch.core.wire.packets import TEMPERATURE, Packet
 from rigwatch.core.wire.sparkplug import payload as protobuf
-from rigwatch.core.wire.sparkplug.assembly import PacketAssembler, PacketAssemblerState
+from rigwatch.core.wire.sparkplug.assembly import SparkplugAssemblerState, SparkplugPacketAssembler
 from rigwatch.core.wire.sparkplug.backlog import HistoricalBacklogMerger, StreamPacket
-from rigwatch.core.wire.sparkplug.extraction import NamedReading, readings_of, single_values
+from rigwatch.core.wire.sparkplug.extraction import (
+    NamedSparkplugReading,
+    readings_of,
+    single_values,
+)
 from rigwatch.core.wire.sparkplug.payload import BIRTH_SEQUENCE, Payload
 from rigwatch.core.wire.sparkplug.session import BirthCertificate, EdgeNodeSession
 from rigwatch.core.wire.sparkplug.topics import SparkplugTopic, data_topic, parse_topic
@@ -28,7 +32,7 @@ class SparkplugState:
     """All that a `SparkplugReader` remembers."""
 
     sessions: dict[str, EdgeNodeSession]  # by GROUP/NODE
-    assemblers: dict[int, PacketAssemblerState]  # by stream
+    assemblers: dict[int, SparkplugAssemblerState]  # by stream
     backlog: HistoricalBacklogMerger = field(default_factory=HistoricalBacklogMerger)
     temperature: float = math.nan  # It holds until it is reported again, however long that takes.
     historical_temperature: float = math.nan
@@ -47,10 +51,10 @@ class SparkplugOutput:
 class SparkplugReader:
     """Takes every message of the rig's edge nodes, since they share their sequence numbers."""
 
-    def __init__(self, streams: Sequence[StreamMapping]) -> None:
+    def __init__(self, streams: Sequence[PayloadFieldMapping]) -> None:
         self._wait = streams[0].layout.wait
         self._assemblers = {
-            number: PacketAssembler(stream)
+            number: SparkplugPacketAssembler(stream)
             for number, stream in enumerate(streams)
             if not stream.is_temperature
         }
@@ -137,10 +141,12 @@ class SparkplugReader:
         ]
         return packets + self.state.backlog.release()
 
-    def _streams_from(self, sender: SparkplugTopic) -> list[tuple[int, PacketAssembler]]:
+    def _streams_from(self, sender: SparkplugTopic) -> list[tuple[int, SparkplugPacketAssembler]]:
         return [(number, x) for number, x in self._assemblers.items() if x.topic == sender]
 
-    def _checked_readings(self, sender: SparkplugTopic, message: Payload) -> list[NamedReading]:
+    def _checked_readings(
+        self, sender: SparkplugTopic, message: Payload
+    ) -> list[NamedSparkplugReading]:
         birth = self.state.sessions[sender.node_id].births.get(sender.device)
         readings = readings_of(sender, message, birth, self._wanted[sender])
         for _, assembler in self._streams_from(sender):
@@ -151,7 +157,7 @@ class SparkplugReader:
             assembler.check(readings)
         return readings
 
-    def _count_samples(self, sender: SparkplugTopic, readings: list[NamedReading]) -> int:
+    def _count_samples(self, sender: SparkplugTopic, readings: list[NamedSparkplugReading]) -> int:
         return sum(
             max(sum(x.reading.samples for x in readings if x.name == n) for n in assembler.channels)
             for _, assembler in self._streams_from(sender)
@@ -238,7 +244,7 @@ class SparkplugReader:
     def _take_data(
         self,
         sender: SparkplugTopic,
-        readings: list[NamedReading],
+        readings: list[NamedSparkplugReading],
         is_late: bool,
         output: SparkplugOutput,
         dropped: Tally,
@@ -256,7 +262,9 @@ class SparkplugReader:
                 output.packets += self._in_time_order(number, packets, dropped)
             output.packets += self.state.backlog.release()
 
-    def _take_temperature(self, sender: SparkplugTopic, readings: list[NamedReading]) -> None:
+    def _take_temperature(
+        self, sender: SparkplugTopic, readings: list[NamedSparkplugReading]
+    ) -> None:
         for name, reading, is_historical in readings:
             if (sender, name) == self._thermometer:
                 value = float(np.frombuffer(reading.values)[-1])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rigwatch.core.wire.settings import RIG, SourceSettings
 from rigwatch.core.wire.sparkplug.payload import parse_sequence, rebirth_request
-from rigwatch.core.wire.sparkplug.session import SequenceTracker
+from rigwatch.core.wire.sparkplug.session import SparkplugSequenceTracker
 from rigwatch.core.wire.sparkplug.topics import SparkplugTopic, parse_topic
 from rigwatch.core.wire.topics import matches
 
@@ -16,8 +16,8 @@ MAX_TRACKED = 100_000  # nodes, and devices of one node
 
 
 @dataclass(slots=True)
-class _NodeStatus:
-    sequence: SequenceTracker = field(default_factory=SequenceTracker)
+class _EdgeNodeStatus:
+    sequence: SparkplugSequenceTracker = field(default_factory=SparkplugSequenceTracker)
     born: set[str] = field(default_factory=set)  # devices, and "" for the node itself
     gap_at: float | None = None  # when a number was skipped that has not come since
     has_lost: bool = False  # a skipped number can no longer come
@@ -40,7 +40,7 @@ class RebirthRequester:
             if source.payload.rebirth
             for topic in source.topic_patterns()
         }
-        self._nodes: dict[str, _NodeStatus] = {}
+        self._nodes: dict[str, _EdgeNodeStatus] = {}
 
     def requests(
         self, messages: Iterable[tuple[str, bytes]], wall_time: float
@@ -52,7 +52,7 @@ class RebirthRequester:
     def _update(self, topic: str, payload: bytes, now: float) -> str | None:
         if (parsed := parse_topic(topic)) is None:
             return None
-        node = self._nodes.setdefault(parsed.node_id, _NodeStatus())
+        node = self._nodes.setdefault(parsed.node_id, _EdgeNodeStatus())
         if len(self._nodes) > MAX_TRACKED:
             del self._nodes[next(iter(self._nodes))]
         _follow(node, parsed, parse_sequence(payload), now)
@@ -68,7 +68,7 @@ class RebirthRequester:
         return parsed.command_topic
 
 
-def _follow(node: _NodeStatus, topic: SparkplugTopic, seq: int | None, now: float) -> None:
+def _follow(node: _EdgeNodeStatus, topic: SparkplugTopic, seq: int | None, now: float) -> None:
     if topic.kind != "DATA" and not topic.device:
         node.sequence.restart(seq if topic.kind == "BIRTH" else None)
         node.born, node.gap_at, node.has_lost = set(), None, False

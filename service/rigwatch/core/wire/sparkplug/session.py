@@ -14,7 +14,7 @@ Arrival = Literal["next", "after_gap", "late"]
 
 
 @dataclass(slots=True)
-class SequenceTracker:
+class SparkplugSequenceTracker:
     """Follows `seq`, which counts the messages of a node and all its devices, modulo 256."""
 
     expected: int | None = None
@@ -87,7 +87,7 @@ class BirthCertificate:
 class EdgeNodeSession:
     """One edge node. Keys are the ids of the devices that the rig reads, or "" for the node."""
 
-    sequence: SequenceTracker = field(default_factory=SequenceTracker)
+    sequence: SparkplugSequenceTracker = field(default_factory=SparkplugSequenceTracker)
     birth_sequence: int | None = None  # bdSeq, which ties a death to the birth that it ends
     births: dict[str, BirthCertificate] = field(default_factory=dict)
     deaths: dict[str, str] = field(default_factory=dict)  # NDEATH or DDEATH, while it is offline

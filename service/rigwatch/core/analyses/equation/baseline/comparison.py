@@ -29,7 +29,7 @@ from rigwatch.core.samples import Array, Flags
 from rigwatch.core.settings import RigSettings
 from rigwatch.core.stream.statistics import ChannelStatistics
 from rigwatch.core.tracking import thresholds
-from rigwatch.core.tracking.symptoms import ChannelLevels
+from rigwatch.core.tracking.symptoms import HealthyChannelLevels
 from rigwatch.core.tracking.temperature import TemperatureRange
 
 
@@ -303,10 +303,12 @@ class BaselineComparator:
         return reference.noise * max(1.0, self.level(gram) ** 2, nonlinear)
 
 
-def channel_levels(preprocessing: Preprocessing, baseline: Baseline) -> dict[str, ChannelLevels]:
+def channel_levels(
+    preprocessing: Preprocessing, baseline: Baseline
+) -> dict[str, HealthyChannelLevels]:
     """Each channel's spread and noise on the healthy rig, in the order of the samples' rows."""
     spreads, noise = baseline.channel_statistics.spread, preprocessing.survey.noise
-    levels = map(ChannelLevels, spreads.tolist(), noise.tolist())
+    levels = map(HealthyChannelLevels, spreads.tolist(), noise.tolist())
     return dict(zip(preprocessing.channels, levels, strict=True))
 
 

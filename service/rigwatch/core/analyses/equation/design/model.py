@@ -9,7 +9,7 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.band import BAND_TERMS, Band
 from rigwatch.core.errors import InputError
-from rigwatch.core.models.elements import Element, PowerFactor, StatefulElement
+from rigwatch.core.models.elements import Element, SignedPowerFactor, StatefulElement
 from rigwatch.core.models.equation import law_location, link_location
 from rigwatch.core.models.structures import Structure, structure_of
 from rigwatch.core.models.terms import (
@@ -29,7 +29,7 @@ BASE, BASE_DISPLACEMENT = BASES = "base_acceleration", "base_displacement"
 
 
 @dataclass(frozen=True)
-class Rest:
+class RestCriterion:
     """Below `speed` a link is at rest, where its friction is whatever holds it and obeys no law.
 
     Rows that lie largely at rest are left out. If the mass `sticks` between one slide and the
@@ -62,7 +62,7 @@ class Link:
     mass: float | None
     is_law: bool = False
     unasked: frozenset[str] = frozenset()
-    rest: Rest | None = None
+    rest: RestCriterion | None = None
 
     @property
     def sticks(self) -> bool:
@@ -181,7 +181,7 @@ class Link:
     @cached_property
     def factors(self) -> Indices:
         """Shape (terms, 3, 2): the power and signedness of x, v and z; 0 for no product."""
-        factors = [term.factors or (PowerFactor(),) * 3 for term in self.terms]
+        factors = [term.factors or (SignedPowerFactor(),) * 3 for term in self.terms]
         return np.array(factors, np.int64).reshape(-1, 3, 2)
 
     @cached_property

@@ -17,7 +17,7 @@ from rigwatch.core.analyses.equation.baseline.comparison import (
     channel_levels,
 )
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.diagnosis.elements import CandidateSet
+from rigwatch.core.analyses.equation.diagnosis.elements import CandidateTermSet
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
     LinkDiagnosis,
@@ -28,7 +28,7 @@ from rigwatch.core.analyses.equation.diagnosis.explanation import (
 )
 from rigwatch.core.analyses.equation.diagnosis.hypotheses import sensitivities_of
 from rigwatch.core.analyses.equation.diagnosis.isolation import FaultIsolator
-from rigwatch.core.analyses.equation.diagnosis.pooling import DriftPool, PooledDiagnosis
+from rigwatch.core.analyses.equation.diagnosis.pooling import PooledDiagnosis, SlowDriftPool
 from rigwatch.core.analyses.equation.diagnosis.transients import straddles, transient_change
 from rigwatch.core.analyses.equation.diagnosis.wording import describe
 from rigwatch.core.analyses.equation.selection.fit import LinkFit
@@ -58,7 +58,7 @@ class DetectorState:
     explanation: RigDiagnosis  # the one that is accepted
     agreed_at: float  # when a window was last consistent with it
     unchanged_at: list[Array]  # for each link and column, when |z| was last below 2
-    pools: list[DriftPool]
+    pools: list[SlowDriftPool]
     suspected_hop: int | None = None  # since which some |z| has been above RELEASE_SIGMAS
     departure_hop: int | None = None  # since which windows have been inconsistent
     attempts: int = 0  # diagnoses of this departure that were not stationary
@@ -82,7 +82,7 @@ class DetectorState:
             RigDiagnosis([LinkDiagnosis()] * len(links)),
             time,
             unchanged_at,
-            [DriftPool() for _ in links],
+            [SlowDriftPool() for _ in links],
         )
 
     def follow_clock(self, time: float) -> None:
@@ -246,7 +246,7 @@ class ChangeDetector:
                 continue
             # A pool of a fault at several sizes would look like new terms.
             if checks[i].resized:
-                self.detection.pools[i] = DriftPool()
+                self.detection.pools[i] = SlowDriftPool()
                 continue
             if not pools.wants(checks[i].scores):
                 continue
@@ -321,7 +321,7 @@ class ChangeDetector:
             return found, isolator
         families = () if self.settings.terms else self.settings.families
         offered = [term for name in families for term in FAMILIES[name] if term.parameters]
-        known = CandidateSet(isolator.builder, isolator.baseline, isolator.earlier)
+        known = CandidateTermSet(isolator.builder, isolator.baseline, isolator.earlier)
         if not (wider := known.with_elements_in(isolator.runs, offered)):
             return found, isolator
         other = replace(
@@ -442,13 +442,13 @@ class ChangeDetector:
         links = range(len(builder.model.links))
         return [BaselineComparator(builder, baseline, i, self.settings) for i in links]
 
-    def _use(self, candidates: CandidateSet) -> None:
+    def _use(self, candidates: CandidateTermSet) -> None:
         """Go on with these candidates. What a link has pooled under others is dropped."""
         detection, links = self.detection, candidates.builder.model.links
         for i, (old, new) in enumerate(zip(self.builder.model.links, links, strict=True)):
             if new.terms != old.terms:
                 times = new.rearranged(old, detection.unchanged_at[i], detection.agreed_at)
-                detection.unchanged_at[i], detection.pools[i] = times, DriftPool()
+                detection.unchanged_at[i], detection.pools[i] = times, SlowDriftPool()
         self.builder, detection.baseline = candidates.builder, candidates.baseline
         detection.explanation = candidates.explanation
         self.comparators = self._comparators(self.builder, detection.baseline)
@@ -457,7 +457,7 @@ class ChangeDetector:
         """Take an explanation, in the candidates of the `isolator` that found it."""
         detection = self.detection
         if isolator and isolator.baseline is not detection.baseline:
-            self._use(CandidateSet(isolator.builder, isolator.baseline, isolator.earlier))
+            self._use(CandidateTermSet(isolator.builder, isolator.baseline, isolator.earlier))
         for i, (old, new) in enumerate(
             zip(detection.explanation.links, explanation.links, strict=True)
         ):
@@ -470,12 +470,12 @@ class ChangeDetector:
                 )
                 or explanation.corrections != detection.explanation.corrections
             ):
-                detection.pools[i] = DriftPool()
+                detection.pools[i] = SlowDriftPool()
         detection.explanation, detection.attempts, detection.resized_hops = explanation, 0, 0
         detection.mismatch_hops = detection.transients = 0
         detection.inconsistent_hops, detection.is_overdue = 0, False
         detection.suspected_hop = detection.departure_hop = None
-        present = CandidateSet(self.builder, detection.baseline, explanation)
+        present = CandidateTermSet(self.builder, detection.baseline, explanation)
         if (fewer := present.without_absent()) is not present:
             self._use(fewer)
         return True

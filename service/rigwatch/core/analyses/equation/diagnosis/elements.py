@@ -29,14 +29,14 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class CandidateSet:
+class CandidateTermSet:
     """All that follows the order of the links' columns, under one set of candidates."""
 
     builder: DesignMatrixBuilder
     baseline: Baseline
     explanation: RigDiagnosis
 
-    def with_link(self, index: int, new: Link) -> "CandidateSet":
+    def with_link(self, index: int, new: Link) -> "CandidateTermSet":
         """The same, with other candidates in one link."""
         builder, known, explanation = self.builder, self.builder.preprocessing, self.explanation
         old = builder.model.links[index]
@@ -62,13 +62,13 @@ class CandidateSet:
         )
         model = replace(builder.model, links=tuple(_with(builder.model.links, index, new)))
         links = _with(self.baseline.links, index, self.baseline.links[index].rearranged(old, new))
-        return CandidateSet(
+        return CandidateTermSet(
             replace(builder, model=model, preprocessing=known, corrections=corrections),
             replace(self.baseline, links=links),
             replace(explanation, corrections=corrections),
         )
 
-    def without_absent(self) -> "CandidateSet":
+    def without_absent(self) -> "CandidateTermSet":
         """Without the elements that were only added for a change which is not there."""
         result = self
         for i, link in enumerate(self.builder.model.links):
@@ -81,7 +81,7 @@ class CandidateSet:
 
     def with_elements_in(
         self, runs: Sequence[ContiguousRun], offered: Sequence[Element]
-    ) -> "CandidateSet | None":
+    ) -> "CandidateTermSet | None":
         """With those of the `offered` elements that these samples call for; None if none."""
         result = self
         for i, link in enumerate(self.builder.model.links):
@@ -138,7 +138,7 @@ class CandidateSet:
 
     def _with_added(
         self, index: int, added: Sequence[Element], problem: LinkRegression
-    ) -> "CandidateSet":
+    ) -> "CandidateTermSet":
         """The baseline never saw these elements, so their least changes come from these samples."""
         old = self.builder.model.links[index]
         link = old.with_terms([*old.terms, *added])

@@ -17,7 +17,7 @@ from rigwatch.core.analyses.equation.baseline.comparison import (
 from rigwatch.core.analyses.equation.baseline.evidence import MAX_CHI_SQUARE
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
-from rigwatch.core.analyses.equation.diagnosis.elements import CandidateSet, Parameters
+from rigwatch.core.analyses.equation.diagnosis.elements import CandidateTermSet, Parameters
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     ConsistencyCheck,
     LinkDiagnosis,
@@ -206,7 +206,7 @@ class FaultIsolator:
     def _rescan(self) -> list[tuple[str, Parameters]]:
         """By location, nonlinear parameters that these samples show: each element's alone, and
         those of a link's elements together."""
-        known, found = CandidateSet(self.builder, self.baseline, self.earlier), []
+        known, found = CandidateTermSet(self.builder, self.baseline, self.earlier), []
         for index, link in enumerate(self.builder.model.links):
             fitted = known.refitted(index, self.runs)
             sets = [{name: at} for name, at in fitted.items()] + [fitted] * (len(fitted) > 1)

@@ -29,7 +29,7 @@ class PooledDiagnosis(NamedTuple):
 
 
 @dataclass
-class DriftPool:
+class SlowDriftPool:
     """One link's recent z-scores, and the sum of its windows since those began to drift.
 
     A few clipped peaks leave the equation whole, but would add up to new terms. So a pool in which

@@ -28,7 +28,7 @@ MEASURABLE = 3
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class FreeRunTrajectory:
     """Shape (mass, sample) each, relative to the base; `acceleration` is absolute.
     All are NaN from where the run diverged."""
 
@@ -83,7 +83,7 @@ class FreeRunIntegrator:
 
     def run(
         self, drives: Mapping[str, Array], start: Array, rng: np.random.Generator | None = None
-    ) -> Trajectory:
+    ) -> FreeRunTrajectory:
         """`start` has shape (state, mass): x, v, z, and a line for each of the `hidden` states,
         which are otherwise 0. With `rng`, the run is of a posterior draw."""
         count = len(next(iter(drives.values())))
@@ -122,7 +122,7 @@ class FreeRunIntegrator:
             state, inputs, taps, 1 / self.rate, np.array(masses, float), weights,
             self._plan, self._tables, self._spans, rates, rate_spans, self._limit, out,
         )  # fmt: skip
-        return Trajectory(*out)
+        return FreeRunTrajectory(*out)
 
 
 def _draw(found: LinkIdentification, rng: np.random.Generator | None) -> Array:

@@ -23,7 +23,7 @@ _SEGMENTS = 8
 _LEAST_POWER = 1e-4
 
 
-class Linearised(NamedTuple):
+class LinearisedMatrices(NamedTuple):
     """The matrices M, C and K, with a row and a column for each mass, from the ground up."""
 
     mass: Array
@@ -45,12 +45,12 @@ class FrequencyResponse(NamedTuple):
     response: str
 
 
-def linearise(found: Identification) -> Linearised:
+def linearise(found: Identification) -> LinearisedMatrices:
     links = link_forces(found)
     stiffness, damping = np.array([_equivalent(each) for each in links]).T
     deformation = np.eye(len(links)) - np.eye(len(links), k=-1)
     matrices = (deformation.T @ np.diag(each) @ deformation for each in (damping, stiffness))
-    return Linearised(np.diag([each.mass for each in links]), *matrices)
+    return LinearisedMatrices(np.diag([each.mass for each in links]), *matrices)
 
 
 def _equivalent(link: LinkForce) -> Array:

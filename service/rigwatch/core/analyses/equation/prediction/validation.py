@@ -8,7 +8,7 @@ from rigwatch.core.analyses.equation.design.gram import Gram, total
 from rigwatch.core.analyses.equation.prediction.free_run import (
     MEASURABLE,
     FreeRunIntegrator,
-    Trajectory,
+    FreeRunTrajectory,
 )
 from rigwatch.core.analyses.equation.selection.fit import nmse
 from rigwatch.core.analyses.equation.selection.gauss_newton import gauss_newton
@@ -72,7 +72,7 @@ class FreeRun:
         """Shape (mass, sample). With `rng`, the coefficients are a posterior draw."""
         return self.of(self.integrator.run(self.drives, self.start, rng))
 
-    def of(self, trajectory: Trajectory) -> Array:
+    def of(self, trajectory: FreeRunTrajectory) -> Array:
         values: Array = getattr(trajectory, self.quantity)
         return values
 

@@ -17,7 +17,7 @@ from rigwatch.core.analyses.equation.selection.fit import (
 from rigwatch.core.analyses.equation.selection.rvm import RvmFit, fit_rvm
 from rigwatch.core.analyses.equation.selection.screening import (
     GibbsChain,
-    ScreeningProblem,
+    GibbsScreeningInputs,
     prior_scale,
     run_chain,
 )
@@ -154,7 +154,7 @@ def propose(
     return RvmProposal(relevance, matrix, norms, regressors, target, rows, penalties, sloped)
 
 
-def _candidates(link: Link, gram: Gram, proposal: RvmProposal) -> ScreeningProblem:
+def _candidates(link: Link, gram: Gram, proposal: RvmProposal) -> GibbsScreeningInputs:
     """The same problem, charged so that a term must also be large enough to matter."""
     matrix, target, rows, penalties = (
         proposal.matrix,
@@ -176,7 +176,7 @@ def _candidates(link: Link, gram: Gram, proposal: RvmProposal) -> ScreeningProbl
     _charge_for_size(penalties, link.odd_costs, gram.white, gram.plain, least, rows)
     matrix[-1, -1] += floor
     g = prior_scale(rows, 1 / (residual + floor), active)
-    return ScreeningProblem(matrix, rows, link.parents, penalties, g)
+    return GibbsScreeningInputs(matrix, rows, link.parents, penalties, g)
 
 
 @compiled

@@ -11,7 +11,7 @@ from rigwatch.core.analyses.equation.selection.choice import TERM_COST
 from rigwatch.core.analyses.equation.selection.identify import RANKED_MODELS, RankedModel
 from rigwatch.core.analyses.equation.selection.rvm import fit_rvm
 from rigwatch.core.analyses.equation.selection.screening import (
-    ScreeningProblem,
+    GibbsScreeningInputs,
     prior_scale,
     run_chain,
 )
@@ -96,7 +96,7 @@ def screen(
     residual = start.noise_variance * rows + EXACT_FIT
     g = prior_scale(rows, max(1 - residual, 0.0) / residual, len(start.active))
     parents = np.array([(-1, -1)] * len(mains) + pairs, np.int64)
-    candidates = ScreeningProblem(gram, rows, parents, costs, g)
+    candidates = GibbsScreeningInputs(gram, rows, parents, costs, g)
     chain = run_chain(candidates, start.precisions < np.inf, settings or ScreeningSettings())
     ranked, names = chain.ranked(len(chain.scores)), list(factors)
     best = list(ranked[0][0])

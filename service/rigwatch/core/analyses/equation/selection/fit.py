@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link, Rest
+from rigwatch.core.analyses.equation.design.model import Link, RestCriterion
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.selection.squares import least_squares, times
 from rigwatch.core.compiled import compiled
@@ -31,7 +31,7 @@ class LinkCalibration:
     noise: Array
     most_rows: float = np.inf
     parameters: dict[str, ParameterValues] = field(default_factory=dict)
-    rest: Rest | None = None
+    rest: RestCriterion | None = None
     usable: float = 1.0
 
     def rearranged(self, old: Link, new: Link) -> "LinkCalibration":

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.model import Link, Rest
+from rigwatch.core.analyses.equation.design.model import Link, RestCriterion
 from rigwatch.core.analyses.equation.design.rows import AT_REST
 from rigwatch.core.analyses.equation.selection.calibrate import CalibrationResult, calibrate
 from rigwatch.core.analyses.equation.selection.record import RecordingRows
@@ -63,7 +63,7 @@ def _calibrated(
     return result
 
 
-def _rest_of(link: Link, records: Sequence[RecordingRows]) -> Rest | None:
+def _rest_of(link: Link, records: Sequence[RecordingRows]) -> RestCriterion | None:
     """Integration and a band lose slow motion, so only a whole displacement shows rest."""
     model = records[0].model
     if link.is_law or model.integrates or model.band:
@@ -80,15 +80,15 @@ def _rest_of(link: Link, records: Sequence[RecordingRows]) -> Rest | None:
     least = (IMPOSED_REST if link.mass == 0 else AT_REST) * typical
     speed = min(max(least, NOISE_SIGMAS * noise), COARSEST_REST * typical)
     if link.mass == 0:
-        return Rest(speed, sticks=False)
+        return RestCriterion(speed, sticks=False)
     stretches = [_stretches(record, link, speed) for record in records]
     rests, slides = (np.hstack(each) for each in zip(*stretches, strict=True))
     brief = rests[rests < PAUSE_KERNELS].sum()
     by_chance = np.sqrt(2 / np.pi) * speed / (typical or 1.0)
     if slides.any() and brief / (brief + slides.sum()) > by_chance + STICKING_SHARE:
-        return Rest(speed, sticks=True)
+        return RestCriterion(speed, sticks=True)
     is_idle = rests[rests > 1].sum() > IDLE_SHARE * (rests.sum() + slides.sum())
-    return Rest(speed, sticks=False) if is_idle else None
+    return RestCriterion(speed, sticks=False) if is_idle else None
 
 
 def _stretches(record: RecordingRows, link: Link, speed: float) -> tuple[Array, Array]:

@@ -42,7 +42,7 @@ def displacements(link: Link, records: Sequence[RecordingRows]) -> Array:
     return np.hstack([record.states(link)[0] for record in records])
 
 
-class ProjectedError:
+class NonlinearParameterObjective:
     """What is left of the whitened target `beside` some columns, and which elements explain it.
 
     The rows are those that are usable under the regression's present parameters.

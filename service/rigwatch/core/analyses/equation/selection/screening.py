@@ -19,7 +19,7 @@ from rigwatch.core.settings import ScreeningSettings
 
 
 @dataclass(frozen=True)
-class ScreeningProblem:
+class GibbsScreeningInputs:
     """What the score of a model depends on.
 
     `gram` has unit-norm effects, with the response last. `parents` has shape (effect, 2), and -1
@@ -66,7 +66,7 @@ def prior_scale(rows: float, explained_over_residual: float, effects: int) -> fl
 
 
 def run_chain(
-    candidates: ScreeningProblem, start: Flags, settings: ScreeningSettings, seed: int = 0
+    candidates: GibbsScreeningInputs, start: Flags, settings: ScreeningSettings, seed: int = 0
 ) -> GibbsChain:
     """Sample models, beginning with `start`."""
     size = len(candidates.costs)

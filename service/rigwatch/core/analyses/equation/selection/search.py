@@ -22,7 +22,10 @@ from rigwatch.core.analyses.equation.selection.choice import (
 )
 from rigwatch.core.analyses.equation.selection.fit import nmse, regression, residual_weights
 from rigwatch.core.analyses.equation.selection.regression import LinkRegression
-from rigwatch.core.analyses.equation.selection.scan import ParameterScan, ProjectedError
+from rigwatch.core.analyses.equation.selection.scan import (
+    NonlinearParameterObjective,
+    ParameterScan,
+)
 from rigwatch.core.models.elements import Element, ParameterValues
 from rigwatch.core.models.terms import OFFSET
 from rigwatch.core.samples import Array
@@ -36,7 +39,7 @@ FEWEST_KNOWN = 0.5
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _CandidateEquation:
     """An equation, its whitened error row by row, and what it costs in nats."""
 
     parameters: dict[str, ParameterValues]
@@ -53,7 +56,7 @@ def refine(problem: LinkRegression, found: TermSelection) -> TermSelection:
         chosen = {name: at for name, at in parameters.items() if link.index[name] in columns}
         if not chosen:
             break
-        error = ProjectedError(problem, _plain_among(problem, columns))
+        error = NonlinearParameterObjective(problem, _plain_among(problem, columns))
         problem.set_parameters(parameters | error.minimised(chosen))
         found = problem.discover()
         if found.fit.columns == columns:
@@ -68,10 +71,12 @@ def start_kept(problem: LinkRegression) -> dict[str, ParameterScan]:
         element, active = link.terms[column], problem.calibration.parameters
         if element.parameters and element.name not in active:
             beside = link.with_slopes([link.index[name] for name in active])
-            scan = ProjectedError(problem, [*_simplest(problem), *beside]).scan(element)
+            scan = NonlinearParameterObjective(problem, [*_simplest(problem), *beside]).scan(
+                element
+            )
             scans[element.name] = scan
             problem.set_parameters(active | {element.name: scan.best})
-            error = ProjectedError(problem, _simplest(problem))
+            error = NonlinearParameterObjective(problem, _simplest(problem))
             problem.set_parameters(error.minimised(problem.calibration.parameters))
     return scans
 
@@ -110,7 +115,7 @@ class ElementSearch:
         if parameters != self.problem.calibration.parameters:
             self.problem.set_parameters(parameters)
 
-    def _absent(self, start: _Candidate) -> list[Element]:
+    def _absent(self, start: _CandidateEquation) -> list[Element]:
         elements = (self.link.terms[column] for column in self.link.slope_columns)
         return [
             each
@@ -118,16 +123,16 @@ class ElementSearch:
             if each.name not in start.parameters and each.follows in (None, *start.parameters)
         ]
 
-    def _followers(self, start: _Candidate) -> list[Element]:
+    def _followers(self, start: _CandidateEquation) -> list[Element]:
         return [each for each in self._absent(start) if each.follows]
 
-    def _promising(self, start: _Candidate) -> list[Element]:
+    def _promising(self, start: _CandidateEquation) -> list[Element]:
         """Those worth fitting in full. Terms with no plain name may be standing in for any."""
         if not (absent := self._absent(start)):
             return []
         self._activate(start.parameters)
         columns = start.found.fit.columns
-        error = ProjectedError(self.problem, columns)
+        error = NonlinearParameterObjective(self.problem, columns)
         scans = {each.name: error.scan(each) for each in absent}
         self.scans = scans | self.scans
         plain = {*_plain_among(self.problem, columns)} - {*self.link.kept}
@@ -136,7 +141,9 @@ class ElementSearch:
         gains = [-self._rows / 2 * math.log(max(each.left, 1e-300)) for each in scans.values()]
         return absent if max(gains) > PROMISING else []
 
-    def _extended(self, start: _Candidate, elements: Iterable[Element]) -> Iterator[_Candidate]:
+    def _extended(
+        self, start: _CandidateEquation, elements: Iterable[Element]
+    ) -> Iterator[_CandidateEquation]:
         """The best equation with each further element, if it is chosen at all.
 
         An element is first fitted beside the simplest terms, since the others may imitate it, and
@@ -152,17 +159,19 @@ class ElementSearch:
             if best:
                 yield best
 
-    def _fitted(self, start: _Candidate, new: Element, plain: Iterable[int]) -> _Candidate | None:
+    def _fitted(
+        self, start: _CandidateEquation, new: Element, plain: Iterable[int]
+    ) -> _CandidateEquation | None:
         problem, link = self.problem, self.link
         self._activate(start.parameters)
         active = link.with_slopes([link.index[name] for name in start.parameters])
-        scan = ProjectedError(problem, [*plain, *active]).scan(new)
+        scan = NonlinearParameterObjective(problem, [*plain, *active]).scan(new)
         parameters = start.parameters | {new.name: scan.best}
         if link.index[new.name] in link.stateful:
             problem.set_parameters(parameters)  # Which rows are usable depends on them.
         if not scan.left < 1 or problem.gram.rows < FEWEST_KNOWN * self._usable:
             return None
-        problem.set_parameters(ProjectedError(problem, plain).minimised(parameters))
+        problem.set_parameters(NonlinearParameterObjective(problem, plain).minimised(parameters))
         if problem.gram.rows < FEWEST_KNOWN * self._usable:
             return None
         found = refine(problem, problem.discover())
@@ -192,7 +201,7 @@ class ElementSearch:
                 return False
         return True
 
-    def _candidate(self, found: TermSelection) -> _Candidate:
+    def _candidate(self, found: TermSelection) -> _CandidateEquation:
         problem, link = self.problem, self.link
         weights = residual_weights(link, found.fit.values)
         if regression(link, problem.calibration.misfit)[1] == link.load:
@@ -203,11 +212,11 @@ class ElementSearch:
         price = math.log1p(self._rows) / 2 + TERM_COST / 2
         cost = float(link.costs[terms].sum()) + price * count
         error = nmse(link, problem.gram, found.fit.values)
-        return _Candidate(
+        return _CandidateEquation(
             problem.calibration.parameters, found, problem.series(weights), error, cost
         )
 
-    def _is_better(self, one: _Candidate, other: _Candidate) -> bool:
+    def _is_better(self, one: _CandidateEquation, other: _CandidateEquation) -> bool:
         """Compare the two on the rows that both can use."""
         shared = (one.errors != 0) & (other.errors != 0)
         mine, theirs = (float(np.mean(each.errors[shared] ** 2)) for each in (one, other))

@@ -22,7 +22,7 @@ ROUND = np.outer(10.0 ** np.arange(-4, 6), [1, 2, 4, 5]).ravel()
 
 
 @dataclass(frozen=True)
-class WindowTiming:
+class SuggestedWindowSettings:
     """In seconds. `why` is the reason for the window."""
 
     window: float
@@ -31,7 +31,7 @@ class WindowTiming:
     why: str
 
 
-def timing_for(recording: Recording) -> WindowTiming:
+def timing_for(recording: Recording) -> SuggestedWindowSettings:
     """Raises `CannotTell` for a recording in which nothing can be fitted."""
     model, rate = recording.model, recording.rate
     bandwidth = survey(model, recording.runs, rate).motion_bandwidth
@@ -54,7 +54,7 @@ def timing_for(recording: Recording) -> WindowTiming:
     baseline = min(max(seconds / 2, FEWEST_WINDOWS * window), MOST_WINDOWS * window)
     # A replay of the recording should learn its baseline, and then judge a window.
     baseline = min(float(f"{baseline:.3g}"), _rounded_down(max(seconds - window, window)))
-    return WindowTiming(window, _nearest_round(window / 5), max(baseline, window), why)
+    return SuggestedWindowSettings(window, _nearest_round(window / 5), max(baseline, window), why)
 
 
 def _rounded_down(seconds: float) -> float:

@@ -287,7 +287,7 @@ class _WiringCheck:
         return np.ascontiguousarray(moved[:, margin:-margin])
 
 
-class _BestFit(NamedTuple):
+class _BestEquationFit(NamedTuple):
     """Over all of a rig's links: the mean NMSE, the regressors, and whether any has misfit."""
 
     nmse: float
@@ -295,7 +295,7 @@ class _BestFit(NamedTuple):
     misfit: bool
 
 
-def _best_fit(model: RigModel, samples: Array, rate: float) -> _BestFit:
+def _best_fit(model: RigModel, samples: Array, rate: float) -> _BestEquationFit:
     offered = [term for name in ("default", *UNASKED_FAMILIES) for term in FAMILIES[name]]
     offered = [term for term in offered if term.name != OFFSET or not model.integrates]
     unasked = frozenset(term.name for term in offered)
@@ -310,7 +310,7 @@ def _best_fit(model: RigModel, samples: Array, rate: float) -> _BestFit:
     _, results = calibrate_rig(
         [RecordingRows(model, runs, survey(model, runs, rate))], ScreeningSettings()
     )
-    return _BestFit(
+    return _BestEquationFit(
         float(np.mean([nmse(each.link, each.gram, each.discovery.fit.values) for each in results])),
         sum(len(each.discovery.fit.columns) for each in results),
         any(each.calibration.misfit for each in results),
