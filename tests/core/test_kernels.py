@@ -100,9 +100,9 @@ def test_least_squares(rng, rows):
     assert_allclose(covariance, variance * np.linalg.inv(unit @ unit.T) * np.outer(scale, scale))
 
 
-def test_freest_fit_skips_what_is_spanned(rows):
+def test_a_saturated_fit_skips_what_is_spanned(rows):
     rows[4], rows[6] = 3 * rows[1], 0.0
-    weights, used = squares.freest_fit(rows @ rows.T, np.arange(8), np.eye(9)[8])
+    weights, used = squares.saturated_fit(rows @ rows.T, np.arange(8), np.eye(9)[8])
     useful = rows[[0, 1, 2, 3, 5, 7]]
     assert used == 6
     assert_allclose(weights @ rows, rows[8] - regress(rows[8], useful) @ useful, rtol=1e-6)
@@ -112,6 +112,7 @@ def test_a_regression_of_acceleration_becomes_a_balance_of_force(rng):
     link = link_of("displacement", "force")
     rows = rng.normal(size=(link.width, 200))
     rows[link.load] = [2, 3, 5] @ rows[:3] + 0.1 * rng.normal(size=200)
+    rows[link.unit] = 1.0
     fit = refit(
         link, LinkCalibration(False, np.ones(link.width), None), Gram.of(rows, rows), [0, 1]
     )
@@ -129,7 +130,7 @@ def test_a_regression_of_acceleration_becomes_a_balance_of_force(rng):
     assert_allclose(fit.covariance, direct, rtol=1e-6)
 
 
-def test_the_rvms_error_and_the_tolls(rng, rows):
+def test_the_rvms_error_and_the_penalties(rng, rows):
     white, target, regressors = rows @ rows.T, np.eye(9)[8], np.array([*range(7), -1])
     matrix, norms = squares.normal_matrix(white, regressors, target)
     precisions = np.array([0.1, np.inf, 2.0, *[np.inf] * 5])
@@ -140,7 +141,7 @@ def test_the_rvms_error_and_the_tolls(rng, rows):
     assert_allclose(weights @ rows, rows[8] - ridge @ unit)
 
     costs, inflation = rng.uniform(0, 5, 8), rng.uniform(1, 4, 8)
-    penalties = choice._tolls(matrix, costs, np.zeros(8), inflation, 0.5)
+    penalties = choice._penalties(matrix, costs, np.zeros(8), inflation, 0.5)
     plain = costs + (inflation / 2 - 1).clip(0) * (costs + 2 * choice.TERM_COST)
     plain[-1] = np.inf
     assert_allclose(penalties, plain)
@@ -207,7 +208,7 @@ def test_tallies(rng):
 
     x, v, _ = state = rng.normal(size=(3, 400))
     motion = np.array([np.inf] * 4 + [0.0] * 2)
-    add_motion(state, motion)
+    add_motion(state, motion, -1)
     resting = np.sum(np.abs(v) <= AT_REST * np.sqrt(np.mean(v**2)))
     assert motion.tolist() == [x.min(), v.min(), -x.max(), -v.max(), resting, 400]
 

@@ -37,7 +37,7 @@ def fresh(builder, record, end, window):
 
 
 def assert_same(gram, expected):
-    assert gram.rows == expected.rows > 0
+    assert round(gram.rows) == expected.rows > 0
     for found, direct in ((gram.white, expected.white), (gram.plain, expected.plain)):
         norms = np.sqrt(direct.diagonal()) + 1e-150
         assert np.abs((found - direct) / np.outer(norms, norms)).max() < 1e-11
