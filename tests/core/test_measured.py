@@ -101,3 +101,9 @@ def test_a_tighter_band_about_doubles_the_dampers_friction(damper):
     assert all(60 < each.time < 78 for each in alerts(events)) and not alerts(events, "resolved")
     rise = float(re.search(r"sliding force rose ([\d.]+)%", str(alerts(events)))[1])
     assert rise == pytest.approx(118, abs=15)
+
+
+def test_an_equation_too_poor_to_vouch_for_the_damper_still_shows_its_friction_double(damper):
+    events = watch(in_turn(*[damper[0]] * 2, *[damper[1]] * 3), **DAMPER)
+    assert [each.kind for each in alerts(events)] == ["not_watched", "coefficient_drift"]
+    assert alerts(events)[1].value / alerts(events)[1].baseline == pytest.approx(2, abs=0.2)

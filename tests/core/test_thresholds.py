@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rigwatch
+from rigwatch.core.analyses.equation.selection import wiring
 from rigwatch.core.analysis import GAPS
 from rigwatch.core.stream.runs import ContiguousRun
 from rigwatch.core.stream.spikes import remove_spikes
@@ -107,6 +108,8 @@ def test_a_force_of_the_wrong_sign_is_named_on_a_rig_with_no_damping():
     [(replace(HYSTERETIC, rate=512.0, substeps=32), 64), (HYSTERETIC.under("sweep"), 1)],
     ids=["long", "short"],
 )
-def test_hysteresis_is_not_taken_for_a_delay(rig, seconds):
+def test_hysteresis_is_not_taken_for_a_delay(rig, seconds, monkeypatch):
+    """Nor does the little that a shift gains cost a second search among all the families."""
+    monkeypatch.setattr(wiring, "_best_fit", lambda *_: pytest.fail("a delay was suspected"))
     result = rigwatch.identify(simulate(rig, seconds), library="default")
     assert result.equations and "delay" not in str(result)
