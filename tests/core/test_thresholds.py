@@ -13,7 +13,7 @@ from rigwatch.core.stream.spikes import remove_spikes
 from rigwatch.core.tracking.slow_drift import drifts
 from rigwatch.core.tracking.symptoms import HealthyChannelLevels, symptoms_in
 from rigwatch_sim import LostSamples, Random, UnseenForce, rigs, simulate, wander
-from tests.core.cases import LINEAR, WARM, times
+from tests.core.cases import LINEAR, WARM, at_level, times
 from tests.core.watching import alerts, altered, label, statuses, stream, watch, whole, windows
 
 SPRING = replace(LINEAR, rate=512.0)
@@ -113,3 +113,9 @@ def test_hysteresis_is_not_taken_for_a_delay(rig, seconds, monkeypatch):
     monkeypatch.setattr(wiring, "_best_fit", lambda *_: pytest.fail("a delay was suspected"))
     result = rigwatch.identify(simulate(rig, seconds), library="default")
     assert result.equations and "delay" not in str(result)
+
+
+def test_misfit_that_repeats_in_every_window_moves_no_coefficient_when_the_drive_changes():
+    rig = at_level(rigs.END_STOP.under("sine"), 1.1)
+    events = watch(stream(rig, 45), mass=1, terms="v,x")
+    assert not alerts(events) and statuses(events, 36) == {"healthy"}
