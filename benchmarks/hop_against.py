@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROUNDS = 21
+ROUNDS = 61
 WORKER = """
 import sys
 from benchmarks.hop import REFERENCE, Bench

@@ -242,7 +242,7 @@ class BaselineComparator:
         matters = (
             self.reference.error**2 + (thresholds.LEAST_MISMATCH_SHARE * self.reference.force) ** 2
         )
-        if gram.power(weights) <= matters + gram.power(self._lost):
+        if (power := gram.power(weights)) <= matters or power <= matters + gram.power(self._lost):
             return 1.0
         return gram.noise(weights) / self._healthy_noise(gram)
 

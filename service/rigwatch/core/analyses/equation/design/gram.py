@@ -58,7 +58,7 @@ class Gram:
 
     def variance(self, weights: Array) -> float:
         """The same about its mean."""
-        return max(self.power(weights) - float(self.plain[-1] @ weights / self.rows) ** 2, 1e-300)
+        return max(self.power(weights) - (_total(self.plain, weights) / self.rows) ** 2, 1e-300)
 
     def spread(self, column: int) -> float:
         """The standard deviation of one column."""
@@ -74,6 +74,15 @@ class Gram:
         """The plain root mean square of each column."""
         rms: Array = np.sqrt(self.plain.diagonal() / self.rows)
         return rms
+
+
+@compiled
+def _total(plain: Array, weights: Array) -> float:
+    """The sum over the rows of a weighted sum of the columns."""
+    total = 0.0
+    for i in range(len(weights)):
+        total += plain[-1, i] * weights[i]
+    return total
 
 
 @compiled

@@ -42,7 +42,7 @@ def product_rows(state: Array, factors: Indices, taps: Array, stride: int) -> Ar
     for phase in range(min(stride, len(taps)) if count else 0):
         these = taps[phase::stride].copy()
         length = count + len(these) - 1
-        for symbol in range(3):
+        for symbol in range(3 if highest[2, 0] > 0 or highest[2, 1] >= 0 else 2):
             _raise(state[symbol], phase, stride, length, highest[symbol], powers[symbol])
         for term in range(len(factors)):
             x = powers[0, factors[term, 0, 1], factors[term, 0, 0]]

@@ -145,7 +145,8 @@ class MotionSignals:
                 known_from = max(known_from, followed.known_from)
         motions = self.model.motions
         if motions[:2] == MOTIONS[:2]:
-            rows[link.kinematic_residuals[0]] = self._weak(state[0], 1) - self._weak(state[1])
+            measured = rows[link.index["v"]] if "v" in link.index else self._weak(state[1])
+            rows[link.kinematic_residuals[0]] = self._weak(state[0], 1) - measured
         elif not self.model.integrates and "v" in link.index:
             rows[link.index["v"]] = self._weak(state[0], 1)
         if MOTIONS[2] in motions[1:]:
@@ -162,7 +163,8 @@ class MotionSignals:
         rows[link.unit] = 1.0
         if usable is not None:
             return rows * usable
-        rows[:, : -(-known_from // stride)] = 0.0
+        if known_from:
+            rows[:, : -(-known_from // stride)] = 0.0
         if link.rest:
             resting = self.rows_of(self.at_rest(link, link.rest.speed)[None].astype(float))[0]
             rows[:, resting > (TOUCHES if link.rest.sticks else LARGELY)] = 0.0

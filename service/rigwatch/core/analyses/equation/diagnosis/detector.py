@@ -8,6 +8,7 @@ then are diagnosed afresh.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import le
 
 import numpy as np
 
@@ -116,12 +117,12 @@ class ChangeDetector:
         self.comparators = self._comparators(self.builder, self.detection.baseline)
         self._quiet_below = (
             thresholds.QUIET_SHARE * self.detection.baseline.channel_statistics.spread
-        )
+        ).tolist()
         self._transient_findings: list[Finding] = []
 
     def why_unreadable(self, window: WindowStatistics) -> str | None:
         """Why this motion cannot show a change, if it cannot."""
-        if (window.channel_statistics.spread <= self._quiet_below).all():
+        if all(map(le, window.channel_statistics.spread.tolist(), self._quiet_below)):
             return "the rig hardly moves"
         if self.detection.explanation.symptoms:
             return None

@@ -1,7 +1,7 @@
 """When the data cannot tell. A confident wrong equation is the worst outcome."""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -63,7 +63,10 @@ def confounding(
     ratio, first, second = _weakest(
         gram.white, calibration.noise * gram.rows, np.array(sorted(fitted), np.int64)
     )
-    alike = [pair for pair in permutations(link.frictions, 2) if _alike(gram.plain, *pair, TWINS)]
+    alike = []
+    if any(_alike(gram.plain, *pair, TWINS) for pair in combinations(link.frictions, 2)):
+        pairs = permutations(link.frictions, 2)
+        alike = [pair for pair in pairs if _alike(gram.plain, *pair, TWINS)]
     twins = [pair for pair in alike if pair[0] in fitted]
     if twins and (ratio >= ABOVE_NOISE or link.inertia not in (first, second)):
         ratio, (first, second) = 0.0, twins[-1]

@@ -59,6 +59,8 @@ class Corrections:
     @property
     def distortions(self) -> list[tuple[str, str, float]]:
         """Each one's kind, channel and size."""
+        if not self.sizes:
+            return []
         return [(kind, *each) for kind in DISTORTIONS for each in self.of(kind).items()]
 
 

@@ -28,6 +28,8 @@ MOSTLY_THERE = 0.75
 LOOP_POINTS = 256
 UNKNOWN_STATE = "the state of the hysteresis is unknown until the rig has moved far enough to slip"
 
+_NO_MOTION = np.array([[np.inf] * 4 + [0.0] * 2])
+
 
 class _HopStatistics(NamedTuple):
     """A hop's statistics. `tail` has only the rows of a window that begins within the hop.
@@ -95,6 +97,8 @@ class RollingWindow:
 
     def loop(self, index: int, values: Array) -> Array | None:
         """The last rows of the latest window, as `with_loop` takes them, under these `values`."""
+        if not any(hop.pieces for hop in self._hops.values()):
+            return None
         link, parts = self.builder.model.links[index], list[Array]()
         for hop in self._hops.values():
             for count, (rows, x) in enumerate(hop.pieces.get(index, ())):
@@ -133,11 +137,12 @@ class RollingWindow:
         tail = timeline.edge(number - 1 + self._cut_off) - builder.reach + 1 - anchor
         # The next hop's rows start at the first of these, and a diagnosis's at the second.
         store_at = stop - builder.reach + 1 - anchor, start - anchor
-        expired = timeline.edge(number - WINDOWS_KEPT * timeline.hops - 1) - builder.reach - anchor
-        for index in [each for each in builder.hidden_states if each < expired]:
-            del builder.hidden_states[index]
+        if hidden := builder.hidden_states:
+            expired = timeline.edge(number - WINDOWS_KEPT * timeline.hops - 1) - builder.reach
+            for index in [each for each in hidden if each < expired - anchor]:
+                del hidden[index]
 
-        motion = np.array([[np.inf] * 4 + [0.0] * 2] * len(links))
+        motion = _NO_MOTION.repeat(len(links), axis=0)
         grams, tails, pieces = [], [], dict[int, list[tuple[Array, Array]]]()
         for i, link in enumerate(links):
             whole, late = [], []

@@ -27,7 +27,7 @@ class WindowStatistics:
 
     def __add__(self, other: "WindowStatistics") -> "WindowStatistics":
         return WindowStatistics(
-            [mine + theirs for mine, theirs in zip(self.grams, other.grams, strict=True)],
+            list(map(Gram.__add__, self.grams, other.grams)),
             ChannelStatistics(self.channel_statistics.sums + other.channel_statistics.sums),
             _joined(self.motion, other.motion),
             self.temperature_sum + other.temperature_sum,
