@@ -10,13 +10,16 @@ import sys
 from contextlib import contextmanager
 
 import httpx
+import numpy as np
 import psutil
 import pytest
 from playwright.sync_api import expect
 
+import rigwatch
 from rigwatch.cli import demo_run
 from rigwatch.cli.demo_run import DemoPrinter, DemoRigs
 from rigwatch.core.events import BaselineEvent
+from rigwatch_sim import SCENARIOS
 from tests.servers import wait_for
 from tests.web.browser import Tab, chromium
 from tests.web.fake import FakeFleet, call
@@ -109,6 +112,19 @@ def test_a_daemon_that_is_behind_still_tells_the_story_in_order():
     for time in (25, 50):
         narrator.event(BaselineEvent("axis", time, "learnt", "learnt"))
     assert [line.split()[0] for line in said] == ["25", "45", "50"]
+
+
+@pytest.mark.parametrize("now", [1767607259.0, 1767607278.4])
+def test_the_towers_scripted_damage_is_named_whenever_the_demo_starts(now):
+    start = demo_run.start_time(now)
+    blocks = DemoRigs(start, lambda *_: None).blocks("tower")
+    blocks = list(itertools.takewhile(lambda block: block.end < start + 3700, blocks))
+    names = blocks[0].channels
+    samples = {name: np.concatenate([block.channels[name] for block in blocks]) for name in names}
+    samples["time"] = start + np.arange(len(samples["temperature"])) / blocks[0].rate
+    events = rigwatch.replay(samples, **SCENARIOS["building"].settings)
+    alerts = [event for event in events if isinstance(event, rigwatch.AlertEvent)]
+    assert {(alert.kind, alert.location) for alert in alerts} == {("modal_change", "2-3")}
 
 
 def test_every_button_acts_once_until_the_repair_and_says_so():

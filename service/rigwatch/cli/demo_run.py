@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
+from typing import cast
 
 import iotcore
 
@@ -156,9 +157,17 @@ class DemoPrinter:
         self._say(f"{at - self._start:5.0f} s  {rig:8}{text}".replace("\n", "\n" + " " * 15))
 
 
+def start_time(now: float) -> float:
+    """The last edge of the tower's windows, so that every run cuts its samples alike.
+
+    Its baseline is short, and some other cuts give one too uncertain to show the scripted damage.
+    """
+    return now - now % cast(float, SCENARIOS[_RIGS["tower"][0]].settings["window"])
+
+
 async def run_demo(seconds: float | None, speed: float, say: Callable[[str], None]) -> None:
     """Run the rigs for `seconds` by the wall clock, or until this task is cancelled."""
-    start = float(round(time.time()))
+    start = start_time(time.time())
     printer = DemoPrinter(say, start)
     simulated = DemoRigs(start, printer.fault)
     with tempfile.TemporaryDirectory(prefix="rigwatch-demo-") as folder:
