@@ -38,9 +38,11 @@ spec:
             initialDelaySeconds: 60
             timeoutSeconds: 10
             failureThreshold: 6
+          # Memory for the rigs that a core holds, in two shards: see "Sizing" in docs/figures.md.
+          # The limit leaves room for a third shard, which comes when another worker is lost.
           resources:
-            requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 2Gi}
+            requests: {cpu: "1", memory: 2560Mi}
+            limits: {memory: 4Gi}
           volumeMounts:
             - {name: state, mountPath: /var/lib/rigwatch}
             # Certificates are read here, by their paths. Passwords come from the daemon.
