@@ -16,7 +16,7 @@ OPENING = """\
 # Configuration
 
 One TOML file. Only a table under `[rigs]` is needed, and it may be empty. Relative paths start from
-the file's folder. `rigwatch init FILE` writes one to begin with, and `rigwatch check` tries it.
+the file's folder. `rigwatch init RECORDING` suggests one, and `rigwatch check` tries it.
 [Running the daemon](operations.md) and [payloads](payloads.md) have examples.
 """
 WORDS = {"string": "text", "integer": "whole number", "boolean": "true or false"}

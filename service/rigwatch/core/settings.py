@@ -127,7 +127,7 @@ class ModelSettings(Settings):
     """Which analysis is run, and which equations are considered."""
 
     analysis: str | None = None
-    """What is estimated in each window. By default the channels decide."""
+    """`equation`, or `modal` for [modes](modes.md). By default the channels decide."""
     mass: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Listed] = ()
     """Known masses, from the ground up, in the [units](units.md) of `value`; 0 for no inertia."""
     library: Annotated[tuple[Family, ...], Listed, Field(min_length=1)] = ("default",)
