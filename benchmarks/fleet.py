@@ -56,7 +56,7 @@ def send_backlog(broker, rigs, records):
     with Peer(broker) as peer:
         for second in range(BACKLOG_S):
             peer.publish(
-                (f"rigwatch/{rig}/samples", records[number % RECORDS][second])
+                (f"rigwatch/{rig}/samples", records[number % len(records)][second])
                 for number, rig in enumerate(rigs)
             )
 
@@ -87,7 +87,7 @@ def send_live(broker, rigs, records, finish, first=0):
                 if (wait := began + second + phases[rig] - time.monotonic()) <= 0:
                     break
                 time.sleep(min(wait, READ_EVERY_S))
-            client.publish(f"rigwatch/{rig}/samples", records[number % RECORDS][second], 1)
+            client.publish(f"rigwatch/{rig}/samples", records[number % len(records)][second], 1)
     with ThreadPoolExecutor() as pool:
         finishing = pool.submit(finish)
         while not finishing.done():

@@ -1,10 +1,12 @@
 """A shard in a thread of the test, as on a Dask worker. It starts at once, and can be patched."""
 
+import asyncio
 import json
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from rigwatch.daemon import reshard
 from rigwatch.daemon.config import Config
 from rigwatch.daemon.shard_runner import ShardRunner
 from rigwatch.daemon.shard_spec import ShardSpec
@@ -15,6 +17,11 @@ from tests.servers import wait_for
 def config_of(folder, broker, rigs, **tables):
     settings = {"state_dir": folder / "state", "mqtt": {"url": broker.url}, "lease": 3600}
     return Config.model_validate(settings | {"rigs": rigs} | tables)
+
+
+def settle(config, shards):
+    with closing(LayoutStore(config.state_dir)) as layouts:
+        return asyncio.run(reshard.ensure_layout(config, layouts, shards))
 
 
 class InlineShard:

@@ -1,12 +1,14 @@
 """Writes this release's state folder, from simulated rigs: `python -m tests.daemon.released`.
 
-Run it once for each release, and keep every earlier archive. The folder holds something in every
-store: baselines in use and retired, alerts firing and resolved, a rig still learning, a wildcard's
-member, evidence, events not yet delivered, and messages not yet fitted.
+Run it once for each release, or with a name after another change of format, and keep every earlier
+archive. The folder holds something in every store: baselines in use and retired, alerts firing and
+resolved, a rig still learning, a checkpoint in parts, a wildcard's member, evidence, events not yet
+delivered, and messages not yet fitted.
 """
 
 import json
 import shutil
+import sys
 import tarfile
 import tempfile
 from contextlib import closing
@@ -14,6 +16,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from rigwatch.daemon import recorder
 from rigwatch.io.state.records import JournalEntry
 from rigwatch.io.state.store import ShardStore
 from rigwatch_sim import Change, rigs
@@ -71,8 +74,9 @@ def _ownerless(member):
 
 
 if __name__ == "__main__":
-    ARCHIVES.mkdir(exist_ok=True)
+    (name,) = sys.argv[1:] or [version("rigwatch")]
+    recorder.PART_BYTES = 2**16
     with tempfile.TemporaryDirectory() as scratch:
         write(Path(scratch))
-        with tarfile.open(ARCHIVES / f"{version('rigwatch')}.tar.xz", "w:xz") as archive:
+        with tarfile.open(ARCHIVES / f"{name}.tar.xz", "w:xz") as archive:
             archive.add(scratch, ".", filter=_ownerless)

@@ -5,11 +5,15 @@ import sqlite3
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 
+from rigwatch.core.samples import Block
+from rigwatch.io.state.crash_marker import read_markers
 from tests.command import rigwatch
 from tests.daemon.harness import START, Daemon, Peer, payloads, points_of, replayed, stored
 from tests.daemon.inline import InlineShard
+from tests.modal.structures import named, response
 from tests.servers import wait_for
 
 # Python runs this as each process starts. What the deadly message does is in the file `doom`.
@@ -20,20 +24,22 @@ from rigwatch.daemon import backoff, shard_supervisor
 
 backoff.FIRST_WAIT_S, shard_supervisor.SUSPEND_AFTER = 0.01, 2
 if "-c" in sys.argv:
-    from rigwatch.daemon import fitting, batch
+    from rigwatch.daemon import batch, fit_thread, fitting
     from rigwatch.daemon.pipeline import Pipeline
 
     batch.JOURNAL_TO_CHECKPOINT = batch.MAX_REPLAY_S = 1e9
     fitting.warm_up = lambda: None
 
     def apply(pipeline, entry, apply=Pipeline.apply):
+        if pipeline.rig == "tower":  # Its fit is still going on at the first crash.
+            time.sleep(600 if not pathlib.Path("deaths").read_text() else 1)
         if entry.payload.endswith(b" ") and (doom := pathlib.Path("doom").read_text()):
             with open("deaths", "a") as deaths:
                 deaths.write("x")
             if doom == "crash":
                 os._exit(139)
             if doom == "hang":
-                fitting.HUNG_S = 0
+                fit_thread.HUNG_S = 0
             time.sleep(600)
         return apply(pipeline, entry)
 
@@ -101,6 +107,27 @@ def test_a_message_that_is_fatal_twice_is_set_aside_and_every_rig_goes_on(
         wait_for(lambda: stored(influx, "press").items() >= expected.items())
     assert set_aside(daemon) == [first, second]
     assert daemon.log.count("reason=crashed") == 2
+
+
+def test_a_message_that_is_only_being_fitted_during_a_crash_is_not_blamed(
+    daemon, mosquitto, damaged
+):
+    (daemon.folder / "doom").write_text("crash")
+    daemon.settings["rigs"]["tower"] = {"analysis": "modal"}
+    sent = payloads(damaged[:8])
+    sway = Block(START, 50.0, named(response(np.random.default_rng(0), 10, rate=50.0)))
+    with daemon, Peer(mosquitto) as peer:
+        peer.send("tower", payloads([sway]))
+        (folder,) = daemon.folder.glob("state/layout-*/shard-0")
+        wait_for(lambda: read_markers(folder))
+        peer.send("victim", [deadly(sent[0]), *sent[1:]])
+        wait_for(lambda: deaths(daemon) == 3, 200)
+        wait_for(
+            lambda: daemon.http.get("/api/rig?rig=victim").json().get("time") == START + 8, 200
+        )
+        wait_for(lambda: not daemon.metric("queue_bytes"))
+    # The first crash could have been either's, so it counted against neither.
+    assert (deaths(daemon), set_aside(daemon)) == (3, [deadly(sent[0])])
 
 
 def test_a_rig_whose_every_message_is_fatal_is_suspended_and_not_watched(

@@ -1,7 +1,7 @@
 """Changing the number of shards, while messages wait at the broker."""
 
 import asyncio
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
@@ -9,17 +9,12 @@ from rigwatch.daemon import reshard
 from rigwatch.io.mqtt import connect
 from rigwatch.io.state.layout import LayoutStore
 from tests.daemon.harness import Peer, payloads, replayed
-from tests.daemon.inline import InlineShard, config_of
+from tests.daemon.inline import InlineShard, config_of, settle
 from tests.servers import wait_for
 
 RIG = {"baseline": 16}
 RIGS = {"press": RIG, "hall": RIG | {"max_rigs": 5, "payload": {"topic": "hall/{rig}"}}}
 TOPICS = {"press": "rigwatch/press/samples", "slide": "hall/slide", "frame": "hall/frame"}
-
-
-def settle(config, shards):
-    with closing(LayoutStore(config.state_dir)) as layouts:
-        return asyncio.run(reshard.ensure_layout(config, layouts, shards))
 
 
 @pytest.mark.parametrize("cut_short_in", [None, (LayoutStore, "switch_to"), (reshard, "_discard")])

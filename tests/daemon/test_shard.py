@@ -10,7 +10,7 @@ from rigwatch.core.monitor import Monitor
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import encode
 from rigwatch.core.wire.limits import MAX_BYTES
-from rigwatch.daemon import batch, fitting
+from rigwatch.daemon import batch, fit_worker, fitting
 from rigwatch.daemon.pipeline import Pipeline
 from rigwatch.io.mqtt import MqttConnection
 from rigwatch.io.state.evidence import AlertSamplesStore
@@ -204,7 +204,7 @@ def test_a_flood_is_dropped_past_its_queue_and_other_rigs_are_served(
 def test_a_crowd_of_rigs_falls_behind_says_so_and_catches_up(
     tmp_path, mosquitto, peer, damaged, monkeypatch, capsys
 ):
-    monkeypatch.setattr(fitting, "BEHIND_S", fitting.ROUND_S)
+    monkeypatch.setattr("rigwatch.daemon.recorder.BEHIND_S", fit_worker.ROUND_S)
     monkeypatch.setattr("rigwatch.daemon.logs.QUIET_S", 3600)
     feed = Monitor.feed
     monkeypatch.setattr(Monitor, "feed", lambda m, b: time.sleep(0.01) or feed(m, b))

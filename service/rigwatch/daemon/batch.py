@@ -43,7 +43,7 @@ _QUEUES = {
 
 @dataclass(slots=True)
 class LoadedRigState:
-    """A rig that is loaded in memory. Only the fitting thread touches `pipeline`.
+    """A rig that is loaded in memory. Only its worker's thread touches `pipeline`.
 
     `summary` and `baseline` are what viewers see, and change only after a commit. `done` numbers
     the last journal entry whose events are stored. Its next entry waits in `queue`.

@@ -38,6 +38,10 @@ class FairQueue:
         if rig not in self:
             self._queues[queue][rig] = None
 
+    def discard(self, rig: str) -> None:
+        for queue in self._queues:
+            queue.pop(rig, None)
+
     def next_round(self, most: int) -> list[str]:
         """Remove and return up to `most` rigs, from the queue that is due."""
         for _ in self._queues:
@@ -53,9 +57,8 @@ class FairQueue:
         """Queue again the round's rigs that were not reached, and those that have more to fit,
         each with the queue that its phase now gives it."""
         first = dict.fromkeys(unreached)
-        for queue in self._queues:
-            for rig in (*first, *unfinished):
-                queue.pop(rig, None)
+        for rig in (*first, *unfinished):
+            self.discard(rig)
         if self._serving == RigQueue.UP_TO_DATE:
             self._queues[RigQueue.BEHIND] |= first
         else:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from rigwatch.config import RigConfig
-from rigwatch.core.analyses.registry import settings_for
+from rigwatch.core.analyses.registry import analysis_for, settings_for
 from rigwatch.core.coverage import DROPPED, FEWEST_MESSAGES, FILTERED, WindowCoverage
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event, WindowEvent
@@ -102,6 +102,11 @@ class Pipeline:
     @property
     def monitor(self) -> Monitor:
         return self._current.monitor
+
+    @property
+    def analysis(self) -> str:
+        """The name of the rig's analysis. Its first samples can change that."""
+        return analysis_for((), self._current.settings)
 
     @property
     def notice(self) -> str | None:

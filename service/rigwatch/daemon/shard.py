@@ -11,6 +11,7 @@ from prometheus_client import Metric
 
 from rigwatch.core.errors import InputError
 from rigwatch.core.events import Event
+from rigwatch.core.monitor import Monitor
 from rigwatch.daemon.backoff import commit
 from rigwatch.daemon.batch import BatchRunner, LoadedRigState
 from rigwatch.daemon.clock import running_time
@@ -109,9 +110,9 @@ class Shard:
     def problems(self) -> dict[str, str]:
         """What is wrong with each part. Raises `ShardUnreachable` if only a restart will help."""
         if self._fitter.is_hung:
-            self._store.marker.leave()
+            self._fitter.mark_hung_entries()
             raise ShardUnreachable("a fit has hung")
-        disks = [self._intake.disk, self._fitter.disk, *(each.disk for each in self._sink_workers)]
+        disks = [self._intake.disk, *self._fitter.disks, *(x.disk for x in self._sink_workers)]
         problems = {each.part: each.why for each in (self._intake.broker, *disks) if each.why}
         # SQLite writes over its own old pages for a while, so a commit proves little.
         with suppress(OSError):
@@ -130,7 +131,7 @@ class Shard:
     async def heartbeat(self) -> tuple[dict[str, str], list[Event]]:
         """The `problems` and, if the spec `forwards_events`, the events since the last call."""
         if self._is_holding_back():
-            self._fitter.restart_silence_timers()
+            self._fitter.silence.restart()
         problems, events, self._new_events = self.problems(), self._new_events, []
         return problems, events
 
@@ -176,8 +177,8 @@ class Shard:
         live = self._live(rig)
         signals = diagram = None
         with suppress(TimeoutError):
-            signals = await asyncio.wait_for(self._fitter.recent(rig), SIGNALS_S)
-            diagram = await asyncio.wait_for(self._fitter.diagram(rig), SIGNALS_S)
+            signals = await asyncio.wait_for(self._fitter.view(rig, Monitor.recent), SIGNALS_S)
+            diagram = await asyncio.wait_for(self._fitter.view(rig, Monitor.diagram), SIGNALS_S)
         with self._store.transaction():
             alerts = self._store.resolved_alerts(rig, MAX_ALERTS)
             retired = self._store.retired_baselines(rig, MAX_RETIRED)

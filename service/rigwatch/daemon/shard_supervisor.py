@@ -14,7 +14,7 @@ from rigwatch.daemon.clock import running_time
 from rigwatch.daemon.host import LOADING, ShardHandle, ShardHost, ShardUnreachable
 from rigwatch.daemon.logs import log
 from rigwatch.daemon.shard_spec import ShardSpec
-from rigwatch.io.state.crash_marker import MAX_CRASHES, JournalPosition, read_marker
+from rigwatch.io.state.crash_marker import MAX_CRASHES, JournalPosition, read_markers
 from rigwatch.io.state.database import StateUnusable
 from rigwatch.io.threads import in_thread
 
@@ -67,19 +67,17 @@ class ShardSupervisor:
                 self.problems = {self._backoff.part: str(error)}
                 self.outage = f"Its shard is down ({error}), and is being restarted. See the log."
                 await self._backoff.wait(error)
-                self._count_crash(await in_thread(read_marker, self.spec.folder))
+                match await in_thread(read_markers, self.spec.folder):
+                    case [position]:
+                        self._count_crash(position)
 
-    def _count_crash(self, position: JournalPosition | None) -> None:
+    def _count_crash(self, position: JournalPosition) -> None:
         """Suspend a rig whose every fit crashes or hangs, since that stops the whole shard."""
-        if position:
-            self._crashes[position] += 1
-            latest = (
-                JournalPosition(position.rig, position.entry - back)
-                for back in range(SUSPEND_AFTER)
-            )
-            if all(self._crashes[each] >= MAX_CRASHES for each in latest):
-                self.spec = replace(self.spec, suspended=self.spec.suspended | {position.rig})
-                log.error("rig suspended, because its fit crashes or hangs", rig=position.rig)
+        self._crashes[position] += 1
+        latest = (position._replace(entry=position.entry - back) for back in range(SUSPEND_AFTER))
+        if all(self._crashes[each] >= MAX_CRASHES for each in latest):
+            self.spec = replace(self.spec, suspended=self.spec.suspended | {position.rig})
+            log.error("rig suspended, because its fit crashes or hangs", rig=position.rig)
 
     async def _run_once(self) -> None:
         """Start the shard, and follow its heartbeat until it fails or should be moved."""

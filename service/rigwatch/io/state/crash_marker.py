@@ -1,11 +1,11 @@
-"""A file that names the journal entry being fitted, so that a crash can be traced to it."""
+"""Files that name the journal entries being fitted, so that a crash can be traced to one."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_NAME = "fitting"
-# An entry is set aside once the shard has died this many times while fitting it.
+_PREFIX = "fitting"
+# An entry is set aside once the shard has died this many times while fitting it and no other.
 MAX_CRASHES = 2
 
 
@@ -17,16 +17,10 @@ class JournalPosition(NamedTuple):
 
 
 class FitInProgressMarker:
-    """Writes the marker. It is only a hint, so it is not synced, and write errors are ignored.
+    """One thread's marker. It is only a hint, so it is not synced, and write errors are ignored."""
 
-    `inherited` is the entry that the shard's previous owner was fitting when it died, if any.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self.inherited = read_marker(folder)
-        # A file of our own: an owner that was only paused may still write to the old one.
-        (folder / _NAME).unlink(missing_ok=True)
-        self._file = (folder / _NAME).open("wb", buffering=0)
+    def __init__(self, folder: Path, thread: int) -> None:
+        self._file = (folder / f"{_PREFIX}-{thread}").open("wb", buffering=0)
         self.set(None)
 
     def set(self, position: JournalPosition | None) -> None:
@@ -44,8 +38,19 @@ class FitInProgressMarker:
         self._file.close()
 
 
-def read_marker(folder: Path) -> JournalPosition | None:
-    with suppress(OSError, ValueError):
-        entry, rig = (folder / _NAME).read_bytes().partition(b"\n")[0].decode().split(" ", 1)
-        return JournalPosition(rig, int(entry))
-    return None
+def read_markers(folder: Path) -> list[JournalPosition]:
+    """The entries that are being fitted, or that were when the shard's owner died."""
+    positions = []
+    for path in sorted(folder.glob(f"{_PREFIX}*")):
+        with suppress(OSError, ValueError):
+            entry, rig = path.read_bytes().partition(b"\n")[0].decode().split(" ", 1)
+            positions.append(JournalPosition(rig, int(entry)))
+    return positions
+
+
+def take_markers(folder: Path) -> list[JournalPosition]:
+    """Read the markers and remove them, since an owner that was only paused may write to them."""
+    positions = read_markers(folder)
+    for path in folder.glob(f"{_PREFIX}*"):
+        path.unlink(missing_ok=True)
+    return positions

@@ -56,7 +56,8 @@ class BatchResult:
     """What must be stored after a rig's next `entries`, which take up `size` bytes, are applied.
 
     `ended` holds resolved alerts and retired baselines. `loss` says why an entry could not be used.
-    A rig that is `withdrawn` is no longer configured.
+    A rig that is `withdrawn` is no longer configured. `parts` numbers the stored parts that come
+    before `checkpoint.monitor`.
     """
 
     rig: str
@@ -65,5 +66,6 @@ class BatchResult:
     outbox_items: list[OutboxItem] = field(default_factory=list)
     ended: list[AlertEvent | BaselineEvent] = field(default_factory=list)
     checkpoint: Checkpoint | None = None
+    parts: range = range(0)
     loss: JournalEntry | None = None
     withdrawn: bool = False

@@ -53,8 +53,24 @@ MIGRATIONS = (
         rig TEXT, key TEXT, start REAL, end REAL, event BLOB, acknowledged REAL);
     CREATE INDEX periods_by_rig ON periods (rig, key)
     """,
+    """
+    CREATE TABLE checkpoint_parts (          -- the start of a monitor's snapshot, if that is large
+        rig TEXT, number INTEGER, data BLOB, crc INTEGER, PRIMARY KEY (rig, number));
+    ALTER TABLE checkpoints ADD COLUMN first_part INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE checkpoints ADD COLUMN stop_part INTEGER NOT NULL DEFAULT 0
+    """,
 )
 # Each table whose rows belong to a rig, with the order in which they are copied to another shard.
 TABLES_BY_RIG = dict.fromkeys(
-    ("rigs", "journal", "checkpoints", "history", "outbox", "refused", "periods"), "rowid"
+    (
+        "rigs",
+        "journal",
+        "checkpoints",
+        "checkpoint_parts",
+        "history",
+        "outbox",
+        "refused",
+        "periods",
+    ),
+    "rowid",
 ) | {"series": "rig, number", "bands": "rig, level, first"}

@@ -13,7 +13,7 @@ import msgspec
 
 from rigwatch.core.events import AlertEvent, BaselineEvent
 from rigwatch.history.protocol import History
-from rigwatch.io.state.crash_marker import FitInProgressMarker, JournalPosition
+from rigwatch.io.state.crash_marker import FitInProgressMarker, JournalPosition, take_markers
 from rigwatch.io.state.database import StateUnwritable, damaged
 from rigwatch.io.state.history import SqliteHistory
 from rigwatch.io.state.lease import Lease
@@ -28,20 +28,29 @@ KEPT_CRASHES = 20
 class ShardStore:
     """One shard's SQLite database. Opening it takes the shard's lease.
 
-    Call its methods inside `transaction`.
+    Call its methods inside `transaction`. `interrupted` holds the entries that the previous owner
+    was fitting when it died.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._histories: dict[str, SqliteHistory] = {}
+        self._markers: list[FitInProgressMarker] = []
         with self._translating_errors():
             self._lease = Lease(folder)
             self._db = self._lease.take_database(MIGRATIONS)
-            self.marker = FitInProgressMarker(folder)
+            self.interrupted = take_markers(folder)
 
     def close(self) -> None:
-        self.marker.close()
+        for marker in self._markers:
+            marker.close()
         self._db.close()
+
+    def new_marker(self) -> FitInProgressMarker:
+        """A crash marker for one thread. It needs no transaction."""
+        with self._translating_errors():
+            self._markers.append(FitInProgressMarker(self.folder, len(self._markers)))
+        return self._markers[-1]
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -189,13 +198,33 @@ class ShardStore:
 
     def load(self, rig: str) -> tuple[Checkpoint | None, list[JournalEntry]]:
         """The rig's checkpoint, and the entries since then whose events are already stored."""
-        query = "SELECT settings, decoder, monitor, pipeline, crc FROM checkpoints WHERE rig = ?"
+        query = (
+            "SELECT settings, decoder, monitor, pipeline, crc, first_part, stop_part "
+            "FROM checkpoints WHERE rig = ?"
+        )
         if not (row := self._db.execute(query, [rig]).fetchone()):
             return None, []
-        checkpoint = Checkpoint(*row[:4])
-        if checkpoint.crc != row[4]:
+        checkpoint, (crc, first, stop) = Checkpoint(*row[:4]), row[4:]
+        stored = self._db.execute(
+            "SELECT data, crc FROM checkpoint_parts "
+            "WHERE rig = ? AND number >= ? AND number < ? ORDER BY number",
+            (rig, first, stop),
+        )
+        parts = [data for data, its_crc in stored if zlib.crc32(data) == its_crc]
+        if checkpoint.crc != crc or len(parts) != stop - first:
             raise damaged(self.folder, f"the checkpoint of {rig} fails its checksum")
+        checkpoint = checkpoint._replace(monitor=b"".join([*parts, checkpoint.monitor]))
         return checkpoint, [JournalEntry(*row[1:]) for row in self._entries(rig, "<=")]
+
+    def next_part(self, rig: str) -> int:
+        """The number that follows the parts of the rig's checkpoint."""
+        query = "SELECT coalesce(max(stop_part), 0) FROM checkpoints WHERE rig = ?"
+        return int(self._db.execute(query, [rig]).fetchone()[0])
+
+    def add_part(self, rig: str, number: int, data: memoryview) -> None:
+        """Store a part of the rig's next checkpoint. It is unused until `record` names it."""
+        row = rig, number, data, zlib.crc32(data)
+        self._db.execute("REPLACE INTO checkpoint_parts VALUES (?, ?, ?, ?)", row)
 
     def _entries(self, rig: str, to_done: Literal[">", "<="]) -> sqlite3.Cursor:
         return self._db.execute(
@@ -231,10 +260,16 @@ class ShardStore:
             run("INSERT INTO history VALUES (?, ?, ?)", (rig, kind, packed))
             self._keep_newest("history", KEPT_ALERTS, "rig = ? AND kind = 'alert'", rig)
         if checkpoint := result.checkpoint:
+            parts = result.parts.start, result.parts.stop
             run(
-                "REPLACE INTO checkpoints (rig, settings, decoder, monitor, pipeline, crc) "
-                "VALUES (?, ?, ?, ?, ?, ?)",
-                (rig, *checkpoint, checkpoint.crc),
+                "REPLACE INTO checkpoints "
+                "(rig, settings, decoder, monitor, pipeline, crc, first_part, stop_part) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (rig, *checkpoint, checkpoint.crc, *parts),
+            )
+            run(
+                "DELETE FROM checkpoint_parts WHERE rig = ? AND (number < ? OR number >= ?)",
+                (rig, *parts),
             )
             run(
                 "DELETE FROM journal WHERE rig = :rig "
