@@ -1,13 +1,18 @@
-"""A mapped stream's repeated messages are dropped before they can pass for a fault of its clock."""
+"""A stream's repeated messages are dropped before they can pass for a fault of its clock."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from rigwatch.config import RigConfig
 from rigwatch.core.samples import Block
 from rigwatch.core.wire import Decoder, SourceSettings
-from tests.daemon.harness import binary, binary_rig
+from rigwatch.daemon.pipeline import Pipeline
+from rigwatch.io.state.records import JournalEntry
+from rigwatch_sim import Change
+from tests.daemon.harness import binary, binary_rig, blocks_of, payloads, replayed
 from tests.wire.devices import START
 from tests.wire.streams import joined, numbered, sent, source
 
@@ -29,6 +34,16 @@ def test_repeats_give_no_samples_and_no_fault(size, order):
         assert decoder.clock_fault is None
     indices, gaps = joined(blocks)
     assert indices.tolist() == list(range(len(messages) * size)) and not gaps
+
+
+def test_scattered_repeats_of_small_messages_in_our_own_payload_change_no_event():
+    blocks = blocks_of(44, [Change("x", 0.95, at=34)], size=0.125)
+    messages, pipeline = payloads(blocks), Pipeline("rig", RigConfig(baseline=16))
+    order = [*range(240), *range(21, 160, 2), *range(240, len(messages))]
+    entries = (JournalEntry("message", START, "rigwatch/rig/samples", messages[n]) for n in order)
+    events = [event.to_json() for entry in entries for event in pipeline.apply(entry)]
+    assert json.loads(json.dumps(events)) == replayed("rig", {"baseline": 16}, blocks)
+    assert [each.kind for each in pipeline.monitor.firing] == ["coefficient_drift"]
 
 
 def test_long_messages_that_differ_only_in_their_stamps_are_no_repeats():

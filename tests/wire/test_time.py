@@ -25,16 +25,19 @@ def sent(shape, samples, rng):
 
 
 @seeds
-def test_exact_blocks_pass_untouched_and_at_once_whatever_their_order(seed):
+def test_exact_blocks_pass_untouched_at_once_and_only_once_whatever_their_order(seed):
     rng = np.random.default_rng(seed)
     whole = Block(START + 0.123456, 1000.0, {"force": rng.normal(size=40_000)})
     edges = np.sort(rng.choice(40_000, 200, replace=False))
     blocks = [whole.cut(a + rng.choice([0, 0, 3]) % (b - a), b) for a, b in pairwise(edges)]
-    decoder = Decoder("own", example("own"))
+    decoder, seen = Decoder("own", example("own")), set()
     for k in disturbed(range(len(blocks)), rng, lose=0.05, repeat=0.3, reach=30):
-        (passed,) = decoder.feed("rigwatch/own/samples", encode(blocks[k], k))
-        assert (passed.start, passed.rate) == (blocks[k].start, 1000.0)
-        assert np.array_equal(passed.channels["force"], blocks[k].channels["force"])
+        passed = decoder.feed("rigwatch/own/samples", encode(blocks[k], k))
+        assert len(passed) == (k not in seen)
+        seen.add(k)
+        for block in passed:
+            assert (block.start, block.rate) == (blocks[k].start, 1000.0)
+            assert np.array_equal(block.channels["force"], blocks[k].channels["force"])
 
 
 def test_a_block_of_one_sample_does_not_make_exact_stamps_suspect():

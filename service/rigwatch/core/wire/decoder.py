@@ -193,11 +193,8 @@ class Decoder:
         self, topic: str, payload: bytes, time: float, count: int | None = None
     ) -> bool:
         """Whether one of the last `MESSAGES_REMEMBERED` messages was the same."""
-        has_exact_stamps = self._timing.has_exact_stamps
-        if has_exact_stamps and not self._streams:
-            return False  # The monitor drops the duplicates of rigwatch's own blocks.
         # A checksum alone would take a new message for an old one every few days.
-        if has_exact_stamps and len(payload) > LONG_BYTES and not math.isnan(time):
+        if self._timing.has_exact_stamps and len(payload) > LONG_BYTES and not math.isnan(time):
             # Its stamp tells it from others, so its two ends are enough.
             label, payload = round(time * 1e6) % 2**32, payload[:END_BYTES] + payload[-END_BYTES:]
         else:
