@@ -28,7 +28,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "help": "Known masses, from the ground up; 0 if the motion is imposed. In the recording's "
         "units of force over acceleration, or in kg if it has no force or its units disagree. "
-        "With --pool, once for each file if they differ.",
+        "For identify --pool, once for each file if they differ.",
     },
     "library": {
         "metavar": "FAMILY,...",
