@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigwatch.core.samples import Block
-from rigwatch.core.stream.timeline import MOST_STRAYS, WINDOWS_KEPT, Timeline
+from rigwatch.core.stream.hop_buffer import WINDOWS_KEPT
+from rigwatch.core.stream.timeline import MOST_STRAYS, Timeline
 from tests.core.watching import recut
 
 RATE = 100.0

@@ -10,7 +10,8 @@ from rigwatch.core.snapshot.format import (
 )
 from rigwatch.core.snapshot.shared import SHARED, VERSION
 from rigwatch.core.state import MonitorState
-from rigwatch.core.stream.timeline import HopSamples, OutOfSequenceBlock, SampleGrid, Timeline
+from rigwatch.core.stream.hop_buffer import HopSamples, SampleGrid
+from rigwatch.core.stream.timeline import OutOfSequenceBlock, Timeline
 from rigwatch.core.tracking.degradation import DegradationFilter
 from rigwatch.core.tracking.forecasts import Forecaster
 from rigwatch.core.tracking.trend import Trend

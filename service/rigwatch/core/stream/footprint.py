@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from rigwatch.core.samples import Block
 from rigwatch.core.settings import RigSettings
-from rigwatch.core.stream.timeline import WINDOWS_KEPT
+from rigwatch.core.stream.hop_buffer import WINDOWS_KEPT
 from rigwatch.core.wire.limits import Rejected
 
 # 400 MB as doubles. They are all in the rig's checkpoint, and SQLite stores 1 GB in a row at most.

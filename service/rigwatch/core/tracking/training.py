@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from rigwatch.core.settings import RigSettings
-from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
+from rigwatch.core.stream.hop_buffer import WINDOWS_KEPT
+from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.findings import Finding
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from rigwatch.core.analyses.equation.baseline.training import TrainingState
 from rigwatch.core.analyses.equation.design.filters import FilterScales
 from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.hidden import HiddenState
-from rigwatch.core.analyses.equation.design.model import RestCriterion
+from rigwatch.core.analyses.equation.design.link import RestCriterion
 from rigwatch.core.analyses.equation.diagnosis.detector_state import DetectorState
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from rigwatch.core.analyses.equation.design.model import Link, RigModel
+from rigwatch.core.analyses.equation.design.link import Link
+from rigwatch.core.analyses.equation.design.model import RigModel
 from rigwatch.core.events import BaselineEvent
 from rigwatch.core.models.equation import HYSTERESIS, link_location
 from rigwatch.core.models.terms import INERTIA, OFFSET

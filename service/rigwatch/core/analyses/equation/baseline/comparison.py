@@ -15,7 +15,7 @@ from rigwatch.core.analyses.equation.baseline.variances import (
     window_evidence,
 )
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.selection.fit import (
     LinkFit,
     force_scale,

@@ -15,7 +15,7 @@ from rigwatch.core.analyses.equation.baseline.comparison import (
 )
 from rigwatch.core.analyses.equation.baseline.kinematics import kinematic_fit
 from rigwatch.core.analyses.equation.design.gram import Gram, total
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.selection.choice import discover
 from rigwatch.core.analyses.equation.selection.fit import (
     LinkCalibration,

@@ -6,7 +6,7 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.baseline.evidence import largest
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Indices
 

@@ -28,8 +28,9 @@ from rigwatch.core.events import BaselineEvent
 from rigwatch.core.models.equation import Equation, loop_of, with_loop
 from rigwatch.core.samples import Array
 from rigwatch.core.settings import RigSettings
+from rigwatch.core.stream.hop_buffer import WINDOWS_KEPT
 from rigwatch.core.stream.runs import ContiguousRun, despiked_runs
-from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
+from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.training import TrainingSet
 
 # At this many times the amplitude, a real rig's error is no longer the one that was calibrated.

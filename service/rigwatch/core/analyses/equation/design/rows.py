@@ -13,13 +13,14 @@ from rigwatch.core.analyses.equation.design.hidden import (
     StateTrajectory,
     without_jitter,
 )
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.loops import (
     combine,
     correlate,
     product_rows,
     weak_derivatives,
 )
-from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, Link, RigModel
+from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, RigModel
 from rigwatch.core.models.elements import (
     LinkState,
     ParameterValues,

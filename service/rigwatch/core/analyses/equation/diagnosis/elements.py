@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from rigwatch.core.analyses.equation.baseline.comparison import Baseline
 from rigwatch.core.analyses.equation.baseline.estimation import min_changes, projections_in
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.diagnosis.explanation import RigDiagnosis
 from rigwatch.core.analyses.equation.selection.calibrate import in_order_of_travel
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, coefficient_of, residual_weights

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rigwatch.core.analyses.equation.baseline.comparison import BaselineComparator
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.diagnosis.explanation import LinkDiagnosis
 from rigwatch.core.models.terms import FRICTION
 from rigwatch.core.tracking import thresholds

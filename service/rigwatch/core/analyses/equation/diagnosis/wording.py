@@ -10,7 +10,7 @@ import numpy as np
 from rigwatch.core.analyses.equation.baseline.adequacy import place_of
 from rigwatch.core.analyses.equation.baseline.comparison import BaselineComparator
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.diagnosis.explanation import (
     CoefficientChange,

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from rigwatch.core.analyses.equation.baseline.adequacy import place_of
-from rigwatch.core.analyses.equation.design.model import BASES, Link
+from rigwatch.core.analyses.equation.design.link import Link
+from rigwatch.core.analyses.equation.design.model import BASES
 from rigwatch.core.analyses.equation.diagnosis.detector import ChangeDetector
 from rigwatch.core.analyses.equation.reference.learning import WholeTest
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of

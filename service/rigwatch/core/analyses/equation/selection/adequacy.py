@@ -1,7 +1,7 @@
 """Whether the best equation is a good one."""
 
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit, nmse, refit
 
 # In percent. Misfit below this is ordinary on a real rig.

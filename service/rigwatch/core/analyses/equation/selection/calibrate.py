@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import NO_ROWS, Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whitening_for
 from rigwatch.core.analyses.equation.selection.adequacy import LARGE_NMSE

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram, spread_of, square, variance_of
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.selection.fit import (
     LinkCalibration,
     LinkFit,

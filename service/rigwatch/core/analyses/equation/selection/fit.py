@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram, spread_of, square
-from rigwatch.core.analyses.equation.design.model import Link, RestCriterion
+from rigwatch.core.analyses.equation.design.link import Link, RestCriterion
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.selection.squares import as_indices, least_squares, times
 from rigwatch.core.compiled import compiled

@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, LinkFit, force_scale
 from rigwatch.core.analyses.equation.selection.squares import as_indices, sweep
 from rigwatch.core.compiled import compiled

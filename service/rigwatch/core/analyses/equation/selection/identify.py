@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.model import Link, RigModel, build_model
+from rigwatch.core.analyses.equation.design.link import Link
+from rigwatch.core.analyses.equation.design.model import RigModel, build_model
 from rigwatch.core.analyses.equation.selection.adequacy import inadequacy
 from rigwatch.core.analyses.equation.selection.band import band_proposal
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, equation_of

@@ -10,7 +10,8 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.filters import second_derivative
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, Link, RigModel
+from rigwatch.core.analyses.equation.design.link import Link
+from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, RigModel
 from rigwatch.core.analyses.equation.selection.fit import LinkFit, physical, regression
 from rigwatch.core.analyses.equation.selection.rvm import fit_rvm
 from rigwatch.core.errors import InputError

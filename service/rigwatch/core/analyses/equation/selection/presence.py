@@ -8,7 +8,7 @@ size, and with a prior under which a term is as likely to be 0.1% of the force a
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.selection.choice import propose
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration
 from rigwatch.core.analyses.equation.selection.screening import (

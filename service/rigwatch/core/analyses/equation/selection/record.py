@@ -8,7 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.filters import filters_for
-from rigwatch.core.analyses.equation.design.model import Link, RigModel
+from rigwatch.core.analyses.equation.design.link import Link
+from rigwatch.core.analyses.equation.design.model import RigModel
 from rigwatch.core.analyses.equation.design.rows import AT_REST, MotionSignals, NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import ORDER
 from rigwatch.core.analyses.equation.selection.survey import SignalSurvey

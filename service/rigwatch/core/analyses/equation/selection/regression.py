@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rigwatch.core.analyses.equation.design.gram import NO_ROWS, Gram
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whiten
 from rigwatch.core.analyses.equation.selection.choice import TermSelection, discover

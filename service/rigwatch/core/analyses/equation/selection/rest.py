@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.model import Link, RestCriterion
+from rigwatch.core.analyses.equation.design.link import Link, RestCriterion
 from rigwatch.core.analyses.equation.design.rows import AT_REST
 from rigwatch.core.analyses.equation.selection.calibrate import CalibrationResult, calibrate
 from rigwatch.core.analyses.equation.selection.record import RecordingRows

@@ -12,7 +12,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.model import Link
+from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.rows import MotionSignals, NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import whiten
 from rigwatch.core.analyses.equation.selection.fit import regression, shifted_parameters

@@ -19,9 +19,10 @@ from rigwatch.core.analysis import GAPS, NO_VALUES
 from rigwatch.core.compiled import compiled
 from rigwatch.core.errors import BadSamples, CannotTell
 from rigwatch.core.samples import Array
+from rigwatch.core.stream.hop_buffer import WINDOWS_KEPT
 from rigwatch.core.stream.runs import ContiguousRun, runs_in
 from rigwatch.core.stream.spikes import MARGIN
-from rigwatch.core.stream.timeline import WINDOWS_KEPT, Timeline
+from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.thresholds import FEWEST_ROWS_SHARE
 
 # With this share of its samples, a window does not lack rows because of gaps.
