@@ -14,10 +14,11 @@ from rigwatch.core.analyses.equation.design.gram import Gram, square
 from rigwatch.core.analyses.equation.design.loops import (
     combine,
     correlate,
-    product_rows,
+    filter_into,
     weak_derivatives,
 )
 from rigwatch.core.analyses.equation.design.model import build_model
+from rigwatch.core.analyses.equation.design.product_rows import product_rows
 from rigwatch.core.analyses.equation.design.rows import AT_REST
 from rigwatch.core.analyses.equation.selection import choice, identifiability, squares
 from rigwatch.core.analyses.equation.selection.fit import LinkCalibration, refit
@@ -64,6 +65,16 @@ def test_correlate(rng, stride, taps):
     assert correlate(signals[:, :3].copy(), taps, stride).shape == (3, 0)
 
 
+def test_filters_write_every_row_and_nothing_beyond(rng):
+    """At each length about a whole number of vectors."""
+    for length in range(1, 70):
+        taps = rng.normal(size=rng.integers(1, 20))
+        signal, out = rng.normal(size=length + len(taps) - 1), np.full(length + 16, np.nan)
+        filter_into(out[8:-8], signal, taps, 1)
+        assert_allclose(out[8:-8], np.correlate(signal, taps), atol=1e-12)
+        assert np.isnan(out[:8]).all() and np.isnan(out[-8:]).all()
+
+
 @STRIDES
 def test_product_rows(rng, stride, taps):
     state, taps = rng.normal(size=(3, rng.integers(50, 90))), rng.normal(size=taps)
@@ -105,6 +116,17 @@ def test_sweep(rng):
     assert_allclose(
         swept, np.block([[-inverse, slopes], [slopes.T, gram[3:, 3:] - gram[3:, :3] @ slopes]])
     )
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 9, 16, 35])
+def test_sweeping_all_but_the_last_column(rng, size):
+    columns = rng.normal(size=(size, 30))
+    found = columns @ columns.T
+    expected = found + np.diag([0.5] * (size - 1) + [0.0])
+    for k in range(size - 1):
+        squares.sweep(expected, k)
+    squares.sweep_all_but_last(found, 0.5)
+    assert_allclose(found, expected, atol=1e-9)
 
 
 def test_square_and_times(rng, rows):
@@ -156,6 +178,14 @@ def test_a_saturated_fit_skips_what_is_spanned(rows):
     useful = rows[[0, 1, 2, 3, 5, 7]]
     assert used == 6
     assert_allclose(weights @ rows, rows[8] - regress(rows[8], useful) @ useful, rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 7, 8, 16, 35])
+def test_a_saturated_fit_is_least_squares(rng, size):
+    rows = rng.normal(size=(size + 1, 90))
+    weights, used = squares.saturated_fit(rows @ rows.T, np.arange(size), np.eye(size + 1)[-1])
+    assert used == size
+    assert_allclose(weights[:-1], -regress(rows[-1], rows[:-1]))
 
 
 def test_a_regression_of_acceleration_becomes_a_balance_of_force(rng):

@@ -16,7 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.selection.squares import SPANNED, as_indices, sweep, times
+from rigwatch.core.analyses.equation.selection.squares import (
+    SPANNED,
+    as_indices,
+    sweep,
+    sweep_all_but_last,
+    times,
+)
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Indices
 
@@ -145,9 +151,7 @@ def evidence_matrix(
             )
         matrix[i, size] = matrix[size, i] = with_error[i] * scale
     _add_projections(matrix, projections, prior_std, -1.0)
-    for i in range(size):
-        matrix[i, i] += 1.0
-        sweep(matrix, i)
+    sweep_all_but_last(matrix, 1.0)
     for i in range(size):
         matrix[i, i] += 1.0
     _add_projections(matrix, projections, prior_std, 1.0)

@@ -9,6 +9,16 @@ import numpy as np
 from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array
+from rigwatch.core.simd import (
+    LANES,
+    aligned_empty,
+    broadcast,
+    lane_sum,
+    load,
+    load_first,
+    multiply_add,
+    store,
+)
 
 # What stands for a count of 0, so that a mean over no rows is 0.
 NO_ROWS = 1e-9
@@ -78,36 +88,39 @@ class Gram:
 @compiled
 def add_products(sums: Array, at: int, white: Array, plain: Array, count: int) -> None:
     """Add `Gram.white` and then `Gram.plain` of the last `count` rows, flat, from sums[at] on."""
-    for columns in (white, plain):
-        products = _products(columns, count).ravel()
-        part = sums[at : at + len(products)]
-        for i in range(len(products)):
-            part[i] += products[i]
-        at += len(products)
+    _add_products(sums[at:], np.ascontiguousarray(white), count)
+    _add_products(sums[at + len(white) ** 2 :], np.ascontiguousarray(plain), count)
 
 
 @compiled
-def _products(columns: Array, count: int) -> Array:
-    """C·Cᵀ of the last `count` rows. Four columns by two at a time spares most of the loads."""
-    last, first = len(columns) - 1, max(columns.shape[1] - count, 0)
-    out = np.empty((last + 1, last + 1))
-    for i in range(0, last + 1, 4):
-        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        for j in range(0, four[3] + 1, 2):
-            next_j = min(j + 1, last)
-            ap = bp = cp = dp = aq = bq = cq = dq = 0.0
-            for row in range(count):
-                k = first + row
-                a, b = columns[four[0], k], columns[four[1], k]
-                c, d = columns[four[2], k], columns[four[3], k]
-                p, q = columns[j, k], columns[next_j, k]
-                ap, bp, cp, dp = ap + a * p, bp + b * p, cp + c * p, dp + d * p
-                aq, bq, cq, dq = aq + a * q, bq + b * q, cq + c * q, dq + d * q
-            with_p, with_q = (ap, bp, cp, dp), (aq, bq, cq, dq)
-            for m in range(4):
-                out[four[m], j] = out[j, four[m]] = with_p[m]
-                out[four[m], next_j] = out[next_j, four[m]] = with_q[m]
-    return out
+def _add_products(sums: Array, columns: Array, count: int) -> None:
+    """Add C·Cᵀ of the last `count` rows. Four columns by two at a time spares most of the loads."""
+    width, rows = columns.shape
+    height, length = (width + 3) // 4 * 4, (max(count, 0) + LANES - 1) // LANES * LANES
+    padded = aligned_empty(height * length)
+    for i in range(height):
+        for k in range(0, length, LANES):
+            values = load_first(columns, (i + 1) * rows - count + k, count - k if i < width else 0)
+            store(padded, i * length + k, values)
+    lower = np.empty((height, height))
+    for i in range(0, width, 4):
+        for j in range(0, min(i + 4, width), 2):
+            ap = bp = cp = dp = aq = bq = cq = dq = broadcast(0.0)
+            for k in range(0, length, LANES):
+                p, q = load(padded, j * length + k), load(padded, (j + 1) * length + k)
+                a, b = load(padded, i * length + k), load(padded, (i + 1) * length + k)
+                c, d = load(padded, (i + 2) * length + k), load(padded, (i + 3) * length + k)
+                ap, aq = multiply_add(a, p, ap), multiply_add(a, q, aq)
+                bp, bq = multiply_add(b, p, bp), multiply_add(b, q, bq)
+                cp, cq = multiply_add(c, p, cp), multiply_add(c, q, cq)
+                dp, dq = multiply_add(d, p, dp), multiply_add(d, q, dq)
+            lower[i, j], lower[i, j + 1] = lane_sum(ap), lane_sum(aq)
+            lower[i + 1, j], lower[i + 1, j + 1] = lane_sum(bp), lane_sum(bq)
+            lower[i + 2, j], lower[i + 2, j + 1] = lane_sum(cp), lane_sum(cq)
+            lower[i + 3, j], lower[i + 3, j + 1] = lane_sum(dp), lane_sum(dq)
+    for i in range(width):
+        for j in range(width):
+            sums[np.uint64(i * width + j)] += lower[np.uint64(max(i, j)), np.uint64(min(i, j))]
 
 
 @compiled

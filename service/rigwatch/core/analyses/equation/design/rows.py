@@ -17,10 +17,10 @@ from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.loops import (
     combine,
     correlate,
-    product_rows,
     weak_derivatives,
 )
 from rigwatch.core.analyses.equation.design.model import BASE, BASE_DISPLACEMENT, RigModel
+from rigwatch.core.analyses.equation.design.product_rows import product_rows
 from rigwatch.core.models.elements import (
     LinkState,
     ParameterValues,

@@ -7,6 +7,16 @@ import numpy as np
 from rigwatch.core.analyses.equation.design.gram import square
 from rigwatch.core.compiled import compiled
 from rigwatch.core.samples import Array, Indices
+from rigwatch.core.simd import (
+    LANES,
+    aligned_empty,
+    broadcast,
+    load,
+    load_first,
+    multiply_add,
+    store,
+    store_first,
+)
 
 # With unit-norm columns, these are at the limit of what a Gram matrix resolves.
 COLLINEAR = 1e-11
@@ -34,6 +44,35 @@ def sweep(matrix: Array, k: int) -> None:
     for j in range(size):
         matrix[k, j] = matrix[j, k] = line[j] * pivot
     matrix[k, k] = -pivot
+
+
+@compiled
+def sweep_all_but_last(matrix: Array, ridge: float) -> None:
+    """`sweep` each column in turn, with `ridge` added to its pivot. It works on one triangle."""
+    size, width = len(matrix), (len(matrix) + LANES - 1) // LANES * LANES
+    lower, line = aligned_empty(size * width).reshape(size, width), np.zeros(width)
+    for i in range(size):
+        for j in range(0, i + 1, LANES):
+            store(lower, i * width + j, load_first(matrix, i * size + j, size - j))
+    for k in range(size - 1):
+        for j in range(k):
+            line[j] = lower[k, j]
+        for j in range(k, size):
+            line[j] = lower[j, k]
+        pivot = 1 / max(line[k] + ridge, 1e-15)
+        for j in range(0, size, LANES):
+            part = load(line, j)
+            for i in range(j, size):
+                at, weight = i * width + j, broadcast(-line[np.uint64(i)] * pivot)
+                store(lower, at, multiply_add(weight, part, load(lower, at)))
+        for j in range(k):
+            lower[k, j] = line[j] * pivot
+        for j in range(k, size):
+            lower[j, k] = line[j] * pivot
+        lower[k, k] = -pivot
+    for i in range(size):
+        for j in range(i + 1):
+            matrix[i, j] = matrix[j, i] = lower[i, j]
 
 
 @compiled
@@ -84,21 +123,23 @@ def saturated_fit(white: Array, regressors: Indices, target: Array) -> tuple[Arr
     size = len(regressors)
     matrix, norms = normal_matrix(white, regressors, target)
     # Gaussian elimination of the upper triangle is a sixth of the work of sweeping.
+    inverse_pivots, length = np.zeros(size), size + 1
     for i in range(size):
-        if not matrix[i, i] > SPANNED:
-            norms[i] = np.inf
-            continue
-        for j in range(i + 1, size):
-            weight, line, pivots = matrix[i, j] / matrix[i, i], matrix[j, j:], matrix[i, j:]
-            for k in range(len(line)):
-                line[k] -= weight * pivots[k]
+        for j in range(i, length, LANES):
+            row = load_first(matrix, i * length + j, length - j)
+            for k in range(i):
+                if inverse_pivots[k]:
+                    above = load_first(matrix, k * length + j, length - j)
+                    row = multiply_add(broadcast(-matrix[k, i] * inverse_pivots[k]), above, row)
+            store_first(matrix, i * length + j, length - j, row)
+        inverse_pivots[i] = 1 / matrix[i, i] if matrix[i, i] > SPANNED else 0.0
     weights, slopes, used = target.copy(), np.zeros(size), 0
     for i in range(size - 1, -1, -1):
-        if norms[i] < np.inf:
+        if inverse_pivots[i]:
             rest = matrix[i, size]
             for j in range(i + 1, size):
-                rest -= matrix[i, j] * slopes[j] if norms[j] < np.inf else 0.0
-            slopes[i] = rest / matrix[i, i]
+                rest -= matrix[i, j] * slopes[j] if inverse_pivots[j] else 0.0
+            slopes[i] = rest * inverse_pivots[i]
             weights[regressors[i]] -= slopes[i] * norms[size] / norms[i]
             used += 1
     return weights, used

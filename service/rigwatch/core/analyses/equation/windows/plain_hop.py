@@ -11,11 +11,8 @@ import numpy as np
 
 from rigwatch.core.analyses.equation.design.combinations import ORDERS, signal_weights
 from rigwatch.core.analyses.equation.design.gram import add_products
-from rigwatch.core.analyses.equation.design.loops import (
-    combine,
-    filter_into,
-    product_rows,
-)
+from rigwatch.core.analyses.equation.design.loops import combine, filter_into
+from rigwatch.core.analyses.equation.design.product_rows import product_rows
 from rigwatch.core.analyses.equation.windows.builder import DesignMatrixBuilder
 from rigwatch.core.analyses.equation.windows.statistics import add_motion
 from rigwatch.core.compiled import compiled
@@ -86,18 +83,18 @@ def add_plain_hop(
 
     Returns the rows.
     """
-    state = np.zeros((2, (samples.shape[1] - first - smoothers.shape[1]) // down + 1))
+    state = np.empty((2, (samples.shape[1] - first - smoothers.shape[1]) // down + 1))
     for i in range(2):
         filter_into(state[i], samples[sources[i], first:], smoothers[i], down)
     rows = product_rows(state, factors, kernel, stride, width)
-    weak = np.zeros((len(measured), rows.shape[1]))
+    weak = np.empty((len(measured), rows.shape[1]))
     for i in range(len(weak)):
         filter_into(weak[i], samples[measured[i], first:], taps[i], stride * down)
     combine(rows, measured_columns, column_weights, weak)
     for row in range(rows.shape[1]):
         rows[unit, row] = 1.0
     # All the columns are whitened as one signal. What straddles two of them is not used.
-    white, lead = np.zeros(rows.shape), len(whitening) - 1
+    white, lead = np.empty(rows.shape), len(whitening) - 1
     filter_into(white.ravel()[lead:], rows.ravel(), whitening, 1)
     add_products(packed, grams_at, white, rows, rows.shape[1] - lead)
     add_motion(state, packed, -1)
