@@ -3,7 +3,7 @@
 import re
 from typing import Self
 
-from rigwatch.core.wire.formats import binary_columns
+from rigwatch.core.wire.formats import binary_values
 from rigwatch.core.wire.limits import MAX_SAMPLES, checked_rate
 from rigwatch.core.wire.mapping import PayloadFieldMapping
 from rigwatch.core.wire.packets import Packet
@@ -30,8 +30,11 @@ class InterleavedReader:
 
     def read(self, payload: bytes) -> Packet | None:
         """None for a message that is too short or too long. Raises `Rejected`."""
-        header, values = binary_columns(payload, self._stream.layout)
-        if not 0 < (samples := values.shape[1]) <= MAX_SAMPLES:
+        layout = self._stream.layout
+        header, sent = binary_values(payload, layout)
+        step, columns = layout.interleaved, {}
+        if not 0 < (samples := len(sent) // step) <= MAX_SAMPLES:
             return None
-        columns = {name: values[at].tobytes() for name, at in self._columns.items()}
+        for name, at in self._columns.items():
+            columns[name] = sent[at::step].astype(float).tobytes()
         return self._stream.timed(Packet(columns, samples, checked_rate(self._rate)), header)

@@ -13,8 +13,8 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from rigwatch.core.samples import Array
 from rigwatch.core.wire.limits import (
     MAX_FIELDS,
     MAX_RECORDS,
@@ -115,25 +115,25 @@ def _binary_layout(
     return [name for _, name in words], header, np.dtype(order + NUMBER_TYPES[values])
 
 
-def binary_columns(payload: bytes, layout: BinaryLayout) -> tuple[dict[str, Any], Array]:
-    """The header's fields by name, and the values as float64, of shape (interleaved, sample)."""
+def binary_values(payload: bytes, layout: BinaryLayout) -> tuple[dict[str, Any], NDArray[Any]]:
+    """The header's fields by name, and the values as they were sent, but with NaN for infinity."""
     names, header, dtype = _binary_layout(layout.header, layout.values, layout.byte_order)
     row = dtype.itemsize * layout.interleaved
     if len(payload) < header.size or (len(payload) - header.size) % row:
         expected = f"a header of {header.size} and a multiple of {row}"
         raise Rejected("malformed", f"{len(payload)} bytes are not {expected}")
-    shape = layout.interleaved, (len(payload) - header.size) // row
-    at_most(shape[0] * shape[1], MAX_VALUES, "values")
-    sent = np.ndarray(shape, dtype, payload, header.size, None, "F")
-    values = sent.astype(float, "C")
-    if 0 in np.isfinite(sent).tobytes("A"):  # Quicker than `all`.
-        values[np.isinf(values)] = np.nan
-    return dict(zip(names, header.unpack_from(payload), strict=True)), values
+    count = (len(payload) - header.size) // dtype.itemsize
+    at_most(count, MAX_VALUES, "values")
+    sent = np.frombuffer(payload, dtype, count, header.size)
+    if 0 in np.isfinite(sent).tobytes():  # Quicker than `all`.
+        sent = np.where(np.isinf(sent), np.nan, sent)
+    return dict(zip(names, header.unpack_from(payload), strict=True)), sent
 
 
 def binary_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
     """The header's fields by name, and `values`: a list of columns if they are interleaved."""
-    header, values = binary_columns(payload, layout)
+    header, sent = binary_values(payload, layout)
+    values = sent.reshape(-1, layout.interleaved).T.astype(float, "C")
     return [header | {"values": list(values) if layout.interleaved > 1 else values[0]}]
 
 
