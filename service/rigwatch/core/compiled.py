@@ -1,6 +1,7 @@
 """The one way in which inner loops are compiled."""
 
 import hashlib
+import linecache
 import marshal
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -39,3 +40,6 @@ def _inlined(namespace: dict[str, Any]) -> Iterator[bytes]:
             yield code.co_code + marshal.dumps((code.co_consts, code.co_names), 2)
             if callee.__globals__ is not namespace:
                 yield from _inlined(callee.__globals__)
+        elif intrinsic := getattr(value, "_defn", None):
+            # Any helper in an intrinsic's file may emit its code.
+            yield "".join(linecache.getlines(intrinsic.__code__.co_filename)).encode()
