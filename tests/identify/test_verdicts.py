@@ -7,7 +7,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import rigwatch
-from rigwatch_sim import UnseenForce, rigs, simulate
+from rigwatch_sim import Change, UnseenForce, rigs, simulate
 from tests.identify.common import DUFFING, LINEAR, cut, near, recorded, values, without
 
 
@@ -29,6 +29,17 @@ def test_a_pendulum_needs_the_trig_library():
 
 def test_the_trig_library_does_not_pass_sin_x_off_for_a_small_x():
     assert values(rigwatch.identify(recorded("DUFFING"), library="default,trig")) == near(DUFFING)
+
+
+@pytest.mark.parametrize("scale", [0.1, 1, 3, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rig_is_watched_as_closely_where_sin_x_is_nearly_x(scale, seed):
+    recording = simulate(rigs.DUFFING, 28, [Change("x", factor=0.9, at=19)], seed=seed)
+    recording |= {name: scale * recording[name] for name in ("displacement", "velocity")}
+    events = rigwatch.replay(recording, baseline=14, library="default,trig")
+    (baseline,) = [each for each in events if isinstance(each, rigwatch.BaselineEvent)]
+    assert baseline.time == 14 and baseline.equations["0-1"].terms.keys() == DUFFING.keys()
+    assert {each.term for each in events if isinstance(each, rigwatch.AlertEvent)} == {"x"}
 
 
 @pytest.mark.parametrize("dropped", ["", "velocity"])

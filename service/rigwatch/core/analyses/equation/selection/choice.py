@@ -43,6 +43,9 @@ SHARE_PER_COST = 2.5e-3
 MISFIT_ROWS = 30.0
 # Damping that is this significant is in the equation however small it is.
 DAMPING_SIGMAS = 5.0
+# A function is not chosen beside a term that differs from it by less than this share of its
+# energy. Their difference would only imitate a third term, as x − sin(x) does x³.
+NEAR_DUPLICATE = 1e-4
 
 
 class TermSelection(NamedTuple):
@@ -96,6 +99,10 @@ def discover(
         start = start.copy()
         start[list(dropped)] = np.inf
         return discover(link, calibration, gram, settings, start, seed, barred, established)
+    if copies := _duplicates(link, gram, best, NEAR_DUPLICATE):
+        return discover(
+            link, calibration, gram, settings, start, seed, [*barred, *copies], established
+        )
     fit = refit(link, calibration, gram, link.with_slopes(best))
     if calibration.most_rows < np.inf and not link.stateful.keys().isdisjoint(best):
         free = (column for column in best if column not in link.kept)
@@ -150,6 +157,7 @@ def _starting_point(
     """The RVM's first precisions, a cost for each as in `Link.pinned`, and the terms that have
     brought their slopes in with them."""
     pinned = link.pinned
+    barred = [*barred, *_duplicates(link, gram, link.term_columns, RESOLUTION**2)]
     precisions = np.full(len(pinned), np.inf) if start is None else start.copy()
     if barred or link.slope_columns:
         pinned = pinned.copy()
@@ -169,6 +177,21 @@ def _starting_point(
             pinned[slopes] = -np.inf
             sloped.append(term)
     return precisions, pinned, sloped
+
+
+def _duplicates(link: Link, gram: Gram, terms: Sequence[int], within: float) -> list[int]:
+    """The functions among `terms` that another of them equals, but for a factor and this share of
+    their energy. Products, kept terms and earlier functions are preferred."""
+    optional = [
+        c for c in link.functions if c in terms and not (c in link.kept or c in link.slope_columns)
+    ]
+    if not optional:
+        return []
+    order = [c for c in terms if c not in optional and c not in link.slope_columns] + optional
+    products = gram.plain[np.ix_(order, order)]
+    is_alike = products**2 > (1 - within) * np.outer(products.diagonal(), products.diagonal())
+    first = len(order) - len(optional)
+    return [column for i, column in enumerate(optional, first) if is_alike[i, :i].any()]
 
 
 @compiled
