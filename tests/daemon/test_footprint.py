@@ -48,3 +48,14 @@ def test_a_fast_rig_may_have_as_many_channels_as_its_times_leave_room_for(settin
     assert pipeline.heard is not None
     with pytest.raises(Rejected, match="in memory"):
         apply(Pipeline("press", RigConfig(**settings)), message(most + 1))
+
+
+def test_a_refused_message_that_comes_again_is_no_repeat():
+    """It is refused for the same reason, and is taken once the settings leave room for it."""
+    pipeline = Pipeline("press", RigConfig())
+    for _ in range(3):
+        with pytest.raises(Rejected, match="in memory"):
+            apply(pipeline, message(14))
+    pipeline, _ = Pipeline.resume("press", RigConfig(lateness=1), pipeline.checkpoint(), [])
+    apply(pipeline, message(14))
+    assert pipeline.heard is not None and "repeated" not in pipeline.dropped()

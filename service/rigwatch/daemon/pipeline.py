@@ -77,7 +77,11 @@ class _DecoderAndMonitor:
 
     def decode(self, entry: JournalEntry) -> list[Block]:
         blocks = self.decoder.feed(entry.subject, entry.payload, entry.received)
-        return list(within_memory(blocks, self.settings))
+        try:
+            return list(within_memory(blocks, self.settings))
+        except Rejected:
+            self.decoder.forget_last_message()
+            raise
 
     def flush(self) -> list[Event]:
         """Stop waiting for missing samples, and close the windows that were held for them."""

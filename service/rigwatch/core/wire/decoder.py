@@ -109,6 +109,11 @@ class Decoder:
                 blocks += self._timing.place(stream, packet, received)
         return blocks
 
+    def forget_last_message(self) -> None:
+        """Its blocks were refused, so it is no repeat if it comes again."""
+        if self._digests:
+            self._digests.popitem()
+
     def flush(self) -> list[Block]:
         """Stop waiting, and return what is still held."""
         packets = self._sparkplug.flush(self.dropped) if self._sparkplug else []

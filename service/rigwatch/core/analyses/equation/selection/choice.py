@@ -99,7 +99,7 @@ def discover(
         start = start.copy()
         start[list(dropped)] = np.inf
         return discover(link, calibration, gram, settings, start, seed, barred, established)
-    if copies := _duplicates(link, gram, best, NEAR_DUPLICATE):
+    if link.functions and (copies := _duplicates(link, gram, best, NEAR_DUPLICATE)):
         return discover(
             link, calibration, gram, settings, start, seed, [*barred, *copies], established
         )
@@ -157,7 +157,8 @@ def _starting_point(
     """The RVM's first precisions, a cost for each as in `Link.pinned`, and the terms that have
     brought their slopes in with them."""
     pinned = link.pinned
-    barred = [*barred, *_duplicates(link, gram, link.term_columns, RESOLUTION**2)]
+    if link.functions:
+        barred = [*barred, *_duplicates(link, gram, link.term_columns, RESOLUTION**2)]
     precisions = np.full(len(pinned), np.inf) if start is None else start.copy()
     if barred or link.slope_columns:
         pinned = pinned.copy()
