@@ -30,6 +30,15 @@ def test_it_reads_the_same_packet(values, code, byte_order, sign, more):
     np.testing.assert_array_equal(np.frombuffer(packet.columns["force"]), expected)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_is_a_missing_value():
+    (stream,) = streams_of("rig", source_of(values="f32"))
+    payload = struct.pack("<IdI2f", 9, 1.7e9, 0x7F800001, 0, 3)
+    packet = InterleavedReader.of(stream).read(payload)
+    values = [np.frombuffer(packet.columns[name])[0] for name in ("force", "displacement")]
+    np.testing.assert_array_equal(values, [np.nan, 3])
+
+
 @pytest.mark.parametrize(
     "source",
     [source_of(("values.0", "n")), source_of(("values.0", "values.3")), source_of(where={"n": 9})],

@@ -126,7 +126,7 @@ def binary_values(payload: bytes, layout: BinaryLayout) -> tuple[dict[str, Any],
     at_most(count, MAX_VALUES, "values")
     sent = np.frombuffer(payload, dtype, count, header.size)
     if 0 in np.isfinite(sent).tobytes():  # Quicker than `all`.
-        sent = np.where(np.isinf(sent), np.nan, sent)
+        sent = np.where(np.isfinite(sent), sent, np.nan)  # A signalling NaN would warn when cast.
     return dict(zip(names, header.unpack_from(payload), strict=True)), sent
 
 
