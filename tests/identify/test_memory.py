@@ -14,7 +14,7 @@ from rigwatch.core.models.terms import term_named
 from rigwatch.core.settings import RigSettings
 from rigwatch_sim import Random, Rig, rigs, simulate, steps
 from tests.command import attempt, printed
-from tests.identify.common import LINEAR, cut, near, recorded, saved, values, without
+from tests.identify.common import DUFFING, LINEAR, cut, near, recorded, saved, values, without
 
 SPRING = LINEAR | {"x": 5e3}
 TRUTHS = {
@@ -186,6 +186,19 @@ def test_init_proposes_a_baseline_that_the_recording_can_give(shared_data, tmp_p
 def test_a_power_law_is_found_unasked_where_a_signed_square_nearly_fits():
     result = rigwatch.identify(simulate(rigs.WIRE_ROPE, 4, seed=2), mass=2.2)
     assert result.terms.keys() == {"a", "v", "x", "sgn(x)*|x|^p"}
+
+
+@pytest.mark.parametrize("seed", [8, 24, 31, 54])
+def test_noise_at_a_stiffening_rig_s_peaks_passes_for_no_stop_and_no_other_exponent(seed):
+    result = rigwatch.identify(simulate(replace(rigs.DUFFING, noise=0.05), 4, seed=seed))
+    assert values(result) == near(DUFFING, 0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_real_stop_on_a_stiffening_rig_is_found_in_noise(seed):
+    rig = replace(rigs.DUFFING.with_terms({"gap(x)": 4e5, "gap": 0.007}), noise=0.02)
+    result = rigwatch.identify(simulate(rig, 4, seed=seed))
+    assert values(result) == near(DUFFING | {"gap(x)": 4e5}, 0.15)
 
 
 def test_a_joint_that_slips_only_at_the_end_of_a_record_is_found():

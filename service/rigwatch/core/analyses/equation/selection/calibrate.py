@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rigwatch.core.analyses.equation.design.gram import NO_ROWS, Gram
+from rigwatch.core.analyses.equation.design.gram import Gram
 from rigwatch.core.analyses.equation.design.link import Link
 from rigwatch.core.analyses.equation.design.rows import NonlinearParameters
 from rigwatch.core.analyses.equation.design.whitening import ORDER, whitening_for
@@ -152,8 +152,7 @@ class _Calibrator(LinkRegression):
         if self.gram.rows < FEWEST_USABLE:
             raise CannotTell("the rig is at rest for nearly all of the time: drive it harder")
         self.scans = start_kept(self)
-        # The latest of each, after what it was worked out from.
-        self._noise_rows: tuple[PooledRows, PooledRows] = [], []
+        # The latest, after what it was worked out from.
         self._inflation: tuple[Gram, list[int], Array] | None = None
 
     def fit_noise_model(self) -> TermSelection:
@@ -195,24 +194,16 @@ class _Calibrator(LinkRegression):
         link = self.link
         self.measure_inflation(found)
         found = found._replace(fit=refit(link, self.calibration, self.gram, found.fit.columns))
-        noise_rows = self.noise_rows()
         rows = sum(piece.shape[1] - ORDER for pieces in self.rows for piece in pieces)
-        noisy = sum(piece[link.unit, ORDER:].sum() for pieces in noise_rows for piece in pieces)
         calibration = replace(
             self.calibration,
-            noise=self.whitened(noise_rows) / (noisy or NO_ROWS),
+            noise=self.noise_per_row(),
             rest=link.rest,
             usable=self.gram.rows / rows if link.sticks else 1.0,
         )
         return CalibrationResult(
             link, calibration, self.whitening, self.gram, found, self.rows, scans
         )
-
-    def noise_rows(self) -> PooledRows:
-        if self._noise_rows[0] is not self.rows:
-            at, pairs = self.calibration.parameters, zip(self.records, self.rows, strict=True)
-            self._noise_rows = self.rows, [x.noise_rows(self.link, at, rows) for x, rows in pairs]
-        return self._noise_rows[1]
 
     def discover_until_stable(self) -> TermSelection:
         """Discover until the terms are those beside which the inflation has been measured.

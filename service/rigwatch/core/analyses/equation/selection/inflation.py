@@ -14,6 +14,9 @@ from rigwatch.core.analyses.equation.selection.fit import regression
 from rigwatch.core.analyses.equation.selection.regression import LinkRegression
 from rigwatch.core.samples import Array
 
+# Of simulated noise. A variance from this many is less than half the true one in 5% of cases.
+DRAWS = 16
+
 
 def inflation_of(problem: LinkRegression, columns: Sequence[int]) -> Array:
     """For each column, as if it were added to an equation of these `columns`."""
@@ -55,3 +58,29 @@ def inflation_of(problem: LinkRegression, columns: Sequence[int]) -> Array:
     variance = (gram.noise(weights) - slopes**2 / gram.rows).clip(1e-300)
     inflation: Array = squares / variance * blocks / max(blocks - len(chosen), 1)
     return inflation.clip(1.0, 1e3)
+
+
+def simulated_errors(problem: LinkRegression, weights: Array) -> Array:
+    """Draws of what the sensors' noise adds to `problem.series(weights)`. Shape (draw, row)."""
+    link, at = problem.link, problem.calibration.parameters
+    pairs = list(zip(problem.records, problem.rows, strict=True))
+    return np.array(
+        [
+            problem.series(
+                weights, [x.redrawn(seed).noise_rows(link, at, rows) for x, rows in pairs]
+            )
+            for seed in range(DRAWS)
+        ]
+    )
+
+
+def inflation_along(direction: Array, errors: Array, variance: float) -> float:
+    """The variance of `simulated_errors` along a direction u, over that of white noise:
+    mean((u·e)²) / (|u|² σ²), where σ² is the residual's `variance`, or theirs if that is more.
+
+    The sandwich cannot give this for a term that acts at one or two peaks, since the term absorbs
+    the very residuals that would show how noisy those peaks are.
+    """
+    usable = errors[:, direction != 0]
+    white = direction @ direction * max(variance, np.vdot(usable, usable) / max(usable.size, 1))
+    return float(np.mean((errors @ direction) ** 2) / (white + 1e-300))

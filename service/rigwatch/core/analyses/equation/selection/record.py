@@ -1,9 +1,8 @@
 """One recording's rows, held whole so that calibration can go over them again and again."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -23,6 +22,8 @@ NOISE_PIECES = 4
 # Rigs that are alike share their random numbers, if they need no more than this.
 CACHED_NOISE = 2**18
 
+Shapes = tuple[tuple[int, ...], ...]
+
 
 class RecordingRows:
     """The motions of a recording, and of a part of it with the sensors' noise added again."""
@@ -41,21 +42,28 @@ class RecordingRows:
             seconds = (self.filters.span + 6 * ORDER * self.filters.step) / survey.scales.rate
             raise BadSamples(f"this rig needs at least {seconds:.3g} s of unbroken samples")
         self.motions = [motion for _, motion in usable]
-        self._noisier: dict[int, MotionSignals] = {}
+        self._samples = [piece for piece, _ in usable]
         chosen = range(0, len(usable), -(-len(usable) // NOISE_PIECES))
-        shapes = tuple(usable[i][0].samples.shape for i in chosen)
-        draw = _white_noise if sum(map(math.prod, shapes)) > CACHED_NOISE else _cached_white_noise
-        for i, noise in zip(chosen, draw(shapes), strict=True):
-            first, samples = usable[i][0]
-            run = ContiguousRun(first, samples + survey.noise[:, None] * noise)
-            self._noisier[i] = MotionSignals(model, self.filters, run, survey.noise)
+        size = sum(self._samples[i].samples.size for i in chosen)
+        self._noisier = self._with_noise(
+            chosen, _white_noise if size > CACHED_NOISE else _cached_white_noise
+        )
 
     def excerpt(self) -> "RecordingRows":
         """A few pieces from all over a long recording, for a search that makes many fits."""
         part = copy(self)
         part.motions = [self.motions[i] for i in self._noisier]
+        part._samples = [self._samples[i] for i in self._noisier]
         part._noisier = dict(enumerate(self._noisier.values()))
         return part
+
+    def redrawn(self, seed: int) -> "RecordingRows":
+        """The same recording, whose `noise_rows` are of every piece, and from this seed."""
+        other = copy(self)
+        other._noisier = self._with_noise(
+            range(len(self.motions)), partial(_white_noise, seed=seed)
+        )
+        return other
 
     def rows(self, link: Link, parameters: NonlinearParameters) -> list[Array]:
         """Each piece's rows."""
@@ -96,6 +104,17 @@ class RecordingRows:
         v = self.states(link)[1]
         return float(np.mean(np.abs(v) <= AT_REST * np.sqrt(np.mean(v**2))))
 
+    def _with_noise(
+        self, chosen: range, draw: Callable[[Shapes], list[Array]]
+    ) -> dict[int, MotionSignals]:
+        noisier, stds = {}, self.survey.noise
+        shapes = tuple(self._samples[i].samples.shape for i in chosen)
+        for i, noise in zip(chosen, draw(shapes), strict=True):
+            first, samples = self._samples[i]
+            run = ContiguousRun(first, samples + stds[:, None] * noise)
+            noisier[i] = MotionSignals(self.model, self.filters, run, stds)
+        return noisier
+
     def _rows(self, motion: MotionSignals, link: Link, parameters: NonlinearParameters) -> Array:
         """Among pooled recordings, the link's mass stands for this one's own."""
         rows, mass = motion.rows(link, parameters), self.model.masses[link.level]
@@ -112,8 +131,8 @@ class RecordingRows:
             )
 
 
-def _white_noise(shapes: tuple[tuple[int, ...], ...]) -> list[Array]:
-    return list(map(np.random.default_rng(0).standard_normal, shapes))
+def _white_noise(shapes: Shapes, seed: int = 0) -> list[Array]:
+    return list(map(np.random.default_rng(seed).standard_normal, shapes))
 
 
 _cached_white_noise = lru_cache(maxsize=4)(_white_noise)

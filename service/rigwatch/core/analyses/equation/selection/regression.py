@@ -36,6 +36,7 @@ class LinkRegression:
     ) -> None:
         self.link, self.records, self.settings = link, records, settings
         self.calibration, self.whitening = calibration, whitening
+        self._noise_rows: tuple[PooledRows, PooledRows] = [], []  # The rows, and their noise.
         self.set_parameters(calibration.parameters)
 
     def set_parameters(self, parameters: NonlinearParameters) -> None:
@@ -66,12 +67,24 @@ class LinkRegression:
         )
         return np.asarray(np.add.reduce([part @ part.T for part in parts]))
 
-    def series(self, weights: Array) -> Array:
+    def noise_rows(self) -> PooledRows:
+        if self._noise_rows[0] is not self.rows:
+            at, pairs = self.calibration.parameters, zip(self.records, self.rows, strict=True)
+            self._noise_rows = self.rows, [x.noise_rows(self.link, at, rows) for x, rows in pairs]
+        return self._noise_rows[1]
+
+    def noise_per_row(self) -> Array:
+        """`LinkCalibration.noise`, under the present parameters and whitening."""
+        rows = self.noise_rows()
+        count = sum(piece[self.link.unit, ORDER:].sum() for pieces in rows for piece in pieces)
+        return self.whitened(rows) / float(count or NO_ROWS)
+
+    def series(self, weights: Array, rows: PooledRows | None = None) -> Array:
         """A weighted sum of the whitened columns, row by row. It is 0 in an unusable row."""
         return np.concatenate(
             [
                 whiten((weights @ piece)[None], taps, piece[self.link.unit])[0]
-                for pieces, taps in zip(self.rows, self.whitening, strict=True)
+                for pieces, taps in zip(rows or self.rows, self.whitening, strict=True)
                 for piece in pieces
             ]
         )

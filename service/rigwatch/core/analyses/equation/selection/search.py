@@ -5,11 +5,16 @@ the plain terms. Of those that are, the one with the greatest evidence joins the
 others are tried again beside it. Over N independent rows, an equation's log evidence is taken as
 
     -N/2 log(mean square error + floor) - the costs of its terms and of their parameters.
+
+On a stiffening rig the noise of x weighs most at the peaks, which is also where a stop or another
+exponent would act. So a gain in the first part is divided by the inflation of the noise's variance
+along the difference between the two equations.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,6 +27,8 @@ from rigwatch.core.analyses.equation.selection.choice import (
     TermSelection,
 )
 from rigwatch.core.analyses.equation.selection.fit import nmse, refit, regression, residual_weights
+from rigwatch.core.analyses.equation.selection.identifiability import ABOVE_NOISE
+from rigwatch.core.analyses.equation.selection.inflation import inflation_along, simulated_errors
 from rigwatch.core.analyses.equation.selection.regression import LinkRegression
 from rigwatch.core.analyses.equation.selection.scan import (
     NonlinearParameterObjective,
@@ -41,10 +48,11 @@ FEWEST_USABLE = 5 * ORDER
 
 @dataclass(frozen=True)
 class _CandidateEquation:
-    """An equation, its whitened error row by row, and what it costs in nats."""
+    """An equation, the weights that make its error, that error whitened, and its cost in nats."""
 
     parameters: dict[str, ParameterValues]
     found: TermSelection
+    weights: Array
     errors: Array
     nmse: float
     cost: float
@@ -95,15 +103,17 @@ class ElementSearch:
         if problem.records[0].model.integrates and self.link.unasked:
             # Integration distorts every nonlinear term, and that does not average out.
             self._rows = min(self._rows, MISFIT_ROWS)
+        self._counted = self._rows / problem.gram.rows
 
     def best(self) -> TermSelection:
         best = first = self._candidate(self.problem.discover())
         starts = [(best, self._worth_fitting(best))]
         for _ in range(MOST_ELEMENTS):
-            tried = [each for start, more in starts for each in self._extended(start, more)]
+            noise = cache(partial(self._simulated_errors, best))
+            tried = [each for start, more in starts for each in self._extended(start, more, noise)]
             former = best
             for each in tried:
-                best = each if self._is_better(each, best) else best
+                best = each if self._is_better(each, best, noise) else best
             # Two slips can be right where one alone is worse than another element.
             starts = [(each, self._followers(each)) for each in tried if each is not best]
             if best is not former and len(best.parameters) < len(first.parameters) + MOST_ELEMENTS:
@@ -144,7 +154,7 @@ class ElementSearch:
         return absent if max(gains) > LEAST_SCAN_NATS else []
 
     def _extended(
-        self, start: _CandidateEquation, elements: Iterable[Element]
+        self, start: _CandidateEquation, elements: Iterable[Element], noise: Callable[[], Array]
     ) -> Iterator[_CandidateEquation]:
         """The best equation with each further element, if it is chosen at all.
 
@@ -157,7 +167,9 @@ class ElementSearch:
             best = None
             for plain in bases:
                 tried = self._fitted(start, element, plain)
-                best = tried if tried and (not best or self._is_better(tried, best)) else best
+                best = (
+                    tried if tried and (not best or self._is_better(tried, best, noise)) else best
+                )
             if best:
                 yield best
 
@@ -194,8 +206,12 @@ class ElementSearch:
         return self._candidate(found)
 
     def _is_admissible(self, found: TermSelection) -> bool:
-        """Whether every active element was chosen, with the right sign and any it follows."""
-        active = self.problem.calibration.parameters
+        """Whether every active element was chosen, with the right sign and any it follows.
+
+        A stop that only the noise of x reaches has that noise for its column, and so seems to
+        explain the noise in the residual. A spare element must therefore stand above its noise.
+        """
+        active, gram = self.problem.calibration.parameters, self.problem.gram
         for column in (self.link.index[name] for name in active):
             element, value = self.link.terms[column], found.fit.values[column]
             is_possible = value > 0 if element.is_dissipative else value != 0
@@ -203,7 +219,9 @@ class ElementSearch:
                 is_possible and element.follows in (None, *active)
             ):
                 return False
-        return True
+        spare = [column for name in active if self.link.is_spare(column := self.link.index[name])]
+        noise = gram.rows * self.problem.noise_per_row()[spare, spare] if spare else 0.0
+        return bool(np.all(gram.white[spare, spare] > ABOVE_NOISE * noise))
 
     def _candidate(self, found: TermSelection) -> _CandidateEquation:
         """It is judged without its slopes, which add nothing at an optimum of the parameters.
@@ -220,11 +238,13 @@ class ElementSearch:
         cost = float(link.costs[terms].sum()) + term_cost * count
         error = nmse(link, problem.gram, values)
         return _CandidateEquation(
-            problem.calibration.parameters, found, problem.series(weights), error, cost
+            problem.calibration.parameters, found, weights, problem.series(weights), error, cost
         )
 
-    def _is_better(self, one: _CandidateEquation, other: _CandidateEquation) -> bool:
-        """Compare the two on the rows that both can use."""
+    def _is_better(
+        self, one: _CandidateEquation, other: _CandidateEquation, noise: Callable[[], Array]
+    ) -> bool:
+        """Compare the two on the rows that both can use. `noise` gives `simulated_errors`."""
         shared = (one.errors != 0) & (other.errors != 0)
         rows = min(self._rows, int(shared.sum()))
         mine, theirs = (float(np.mean(each.errors[shared] ** 2)) for each in (one, other))
@@ -233,7 +253,17 @@ class ElementSearch:
             min(mine, theirs) * rows * RESOLUTION**2 / max(min(one.nmse, other.nmse) / 100, 1e-16)
         )
         gain = rows / 2 * math.log((theirs + floor + 1e-300) / (mine + floor + 1e-300))
-        return gain > one.cost - other.cost
+        cost = one.cost - other.cost
+        # Only then could a smaller gain change the answer. Misfit is not the sensors' noise.
+        if gain * cost > cost * cost and not self.problem.calibration.misfit:
+            difference = (one.errors - other.errors) * shared
+            inflation = inflation_along(difference, noise(), min(mine, theirs))
+            gain /= max(inflation * self._counted, 1.0)
+        return gain > cost
+
+    def _simulated_errors(self, equation: _CandidateEquation) -> Array:
+        self._activate(equation.parameters)
+        return simulated_errors(self.problem, equation.weights)
 
 
 def _plain_among(problem: LinkRegression, columns: Iterable[int]) -> list[int]:
