@@ -9,6 +9,7 @@ from rigwatch.cli.main import main
 from rigwatch.core.errors import InputError
 from rigwatch.core.wire import SourceSettings
 from rigwatch.io.recordings import ReadingNotes, blocks_from_arrays, read_recording, text
+from rigwatch.io.recordings.slow_channels import find_slow_channel
 from tests.recordings.rig import assert_true_equation, recording, write_csv
 
 TIME = np.arange(4000) / 1000
@@ -209,3 +210,12 @@ def test_a_motion_that_is_polled_at_uneven_times_is_named_and_a_stepped_force_is
     _, warnings = read(CLEAN | {"displacement": CLEAN["displacement"][latest]})
     assert "only every 5" in warnings and "each reading is repeated" in warnings
     assert not read(CLEAN | {"force": CLEAN["force"][latest]})[1]
+
+
+@pytest.mark.parametrize("pause", [0.0, np.nan])
+def test_a_channel_that_pauses_for_a_long_time_is_not_slow(pause):
+    values = np.random.default_rng(0).normal(size=4000)
+    held = np.repeat(values, 3)
+    values[1000:2500] = held[1000:2500] = pause
+    assert find_slow_channel(values, is_force=False) is None
+    assert find_slow_channel(held, is_force=False).rows_per_reading == 3

@@ -16,6 +16,7 @@ Filling = Literal["blank", "repeated", "interpolated"]
 
 MAX_ROWS_PER_READING = 64
 _FEWEST_READINGS = 40
+_MOST_READINGS_PER_ROW = 0.8
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def find_slow_channel(values: Array, is_force: bool) -> UpsampledChannel | None:
     filling: Filling
     for filling in ("blank", "repeated", "interpolated"):
         marks = _marks(values, filling)
-        if marks.mean() > 0.8 or marks.sum() < _FEWEST_READINGS:
+        if marks.mean() > _MOST_READINGS_PER_ROW or marks.sum() < _FEWEST_READINGS:
             continue
         rows = np.flatnonzero(marks)
         if filling == "interpolated":
@@ -65,6 +66,8 @@ def find_slow_channel(values: Array, is_force: bool) -> UpsampledChannel | None:
             if is_whole:
                 return UpsampledChannel(filling, float(usual))
         near = apart[np.abs(apart - usual) <= 1]
+        if len(near) > _MOST_READINGS_PER_ROW * near.sum():
+            continue  # Every row is a reading, but for pauses.
         pair = max(np.mean((apart == n) | (apart == n + 1)) for n in (usual - 1, usual))
         # Values that are lost at random leave long intervals and short ones in any order.
         is_even = pair > 0.9 and np.ptp(np.convolve(near, np.ones(20), "valid")) <= 3
