@@ -43,7 +43,7 @@ _TAG = re.compile(rf",({_NAME})=({_NAME})")
 _FIELD = re.compile(rf"({_NAME})=({_VALUE}),?")
 _ESCAPE = re.compile(r"\\([,= ])")
 _ESCAPE_IN_TEXT = re.compile(r'\\(["\\])')
-_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)', re.DOTALL)
+_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+"?)', re.DOTALL)
 _NOT_FINITE = re.compile(NOT_FINITE.pattern.encode(), re.IGNORECASE)
 _ERROR_AT = re.compile(r"\(byte (\d+)\)")
 
@@ -89,13 +89,14 @@ def load_json(payload: bytes) -> Any:
         raise Rejected("malformed", f"{error!s:.200}") from None
 
 
-def _with_nulls(text: bytes) -> bytes:
+def _with_nulls(text: bytes) -> str:
     """JSON with `null` for each bare word that stands for a number that is not finite."""
     # No message within the limits has more strings, or more such words, than these counts.
-    parts = _STRING.split(text, 2 * (MAX_VALUES + MAX_RECORDS))
-    bare = _NOT_FINITE.sub(b"null", b'"'.join(parts[::2]), MAX_VALUES)
-    parts[::2] = bare.split(b'"', len(parts) // 2)
-    return b"".join(parts)
+    parts = _STRING.split(text.decode(), 2 * (MAX_VALUES + MAX_RECORDS))
+    # As text, since joining bytes takes 80 bytes of memory for each part.
+    bare = NOT_FINITE.sub("null", '"'.join(parts[::2]), MAX_VALUES)
+    parts[::2] = bare.split('"', len(parts) // 2)
+    return "".join(parts)
 
 
 def json_records(payload: bytes, layout: BinaryLayout) -> list[Any]:
