@@ -19,6 +19,7 @@ from rigwatch.core.stream.timeline import Timeline
 from rigwatch.core.tracking.thresholds import FEWEST_ROWS_SHARE
 from rigwatch.core.units import kind_of, parse_unit
 from rigwatch.core.wire import Decoder, Rejected, matches
+from rigwatch.core.wire.settings import NATIVE
 
 # Of all rigs together. Messages past this are counted and decoded, but their samples are not kept.
 MAX_VALUES_KEPT = 20_000_000
@@ -98,6 +99,8 @@ class RigCheck:
             report.problems.append(f"no message has what `where` asks for; one begins {begins!r}")
         report.problems += [*self._mapping_problems(seconds), *self._unit_problems()]
         for reason, count in self._decoder.dropped.items():
+            if reason == "repeated" and self._settings.payload.format == NATIVE:
+                continue  # Nothing is lost. In a device's own payload, it may be a stopped stamp.
             report.problems.append(f"{count:,} samples were dropped ({reason})")
             if reason == "unaligned":
                 report.problems.append("if one device sends them all, set payload.together = true")
